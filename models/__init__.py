@@ -1,0 +1,1 @@
+"""What is true of chips and kernels. Nothing here imports a solver."""

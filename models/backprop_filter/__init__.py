@@ -1,0 +1,1 @@
+"""Conv3DBackpropFilter."""

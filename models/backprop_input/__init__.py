@@ -1,0 +1,1 @@
+"""Conv3DBackpropInput and Conv3DTranspose."""

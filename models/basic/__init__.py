@@ -1,0 +1,1 @@
+"""Conv2D and Gemm of CANN's basic API."""

@@ -1,0 +1,1 @@
+"""Whole-chip GEMM as MatMulV3's base kernel."""

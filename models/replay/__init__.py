@@ -1,0 +1,1 @@
+"""A core that runs instructions, for checking the closed forms."""

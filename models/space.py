@@ -1,0 +1,73 @@
+"""The search space: the variables of a model, in the order in which the screen decides them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tilesat.models.expr import Num, Pool, Variable
+
+
+class Space:
+    """Collects a kernel's variables and the conditions that tie them together.
+
+    `limits` holds the user's ranges for fields and measures. With `prune` off,
+    as in the exhaustive search, nothing is left out for being dominated.
+    """
+
+    def __init__(
+        self, limits: Mapping[str, tuple[int | None, int | None]] | None = None, prune: bool = True
+    ) -> None:
+        self.pool = Pool()
+        self.variables: list[Variable] = []
+        self.conditions: list[Num] = []
+        self.preferences: list[Num] = []
+        self._limits = limits or {}
+        self._prune = prune
+
+    def choose(self, name: str, values: Sequence[int]) -> Num:
+        """A variable over ascending `values`, of which there must be at least one."""
+        if isinstance(values, range):
+            column = np.arange(values.start, values.stop, values.step)
+        else:
+            column = np.array(values)
+        return self.pool.table(self._variable(name, len(column), ordered=True), column)
+
+    def multiples(self, name: str, granule: int, most: int) -> Num:
+        """A variable over the multiples of `granule` up to `most`, and always the first."""
+        return self.choose(name, range(granule, max(most, granule) + 1, granule))
+
+    def flag(self, name: str) -> Num:
+        return self.choose(name, (False, True))
+
+    def choose_row(self, name: str, rows: Sequence[Sequence[int]]) -> tuple[Num, ...]:
+        """One variable that picks a row; returns the columns."""
+        variables = self._variable(name, len(rows), ordered=False)
+        return tuple(self.pool.table(variables, column) for column in np.array(rows).T)
+
+    def _variable(self, name: str, size: int, ordered: bool) -> list[Variable]:
+        if size == 1:
+            return []
+        self.variables.append(Variable(name, len(self.variables), size, ordered))
+        return self.variables[-1:]
+
+    def require(self, condition: Num) -> None:
+        """Part of the space's definition, such as pinning a variable that has no effect."""
+        self.conditions.append(condition)
+
+    def prefer(self, condition: Num) -> None:
+        """A rule of thumb. It steers the search for a first tiling, and never the proof."""
+        self.preferences.append(condition)
+
+    def may_prune(self, *names: str) -> bool:
+        """Whether to leave out dominated options, given the fields or measures that they change.
+
+        An option is dominated if another is legal whenever it is, and no worse in both objectives.
+        """
+        return self._prune and self._limits.keys().isdisjoint(names)
+
+    def is_limited(self, name: str) -> bool:
+        return name in self._limits
+
+    def least(self, name: str) -> int:
+        """The user's lower limit on a field, or 0: for fields whose large values all act alike."""
+        return self._limits.get(name, (0, 0))[0] or 0
