@@ -1,0 +1,1 @@
+"""Finds and proves the optimum of a model. Knows no operator."""

@@ -1,0 +1,227 @@
+"""The model in CP-SAT's terms, and how it is run."""
+
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+from ortools.sat.python import cp_model
+
+from tilesat.models.errors import InputError
+from tilesat.models.expr import IMPLIED_OPS, Expr, Num, Table
+from tilesat.solver.formulation import Formulation
+from tilesat.solver.narrowing import Narrowing
+
+# No term of a tiling worth having comes near this, and CP-SAT can add up all the domains.
+_LARGEST_TERM = 2**52
+
+# Measured: relaxations, probing and symmetry detection only slow these models down. One worker
+# makes the answer the same on every run.
+PARAMETERS: Mapping[str, Any] = {
+    "num_workers": 1,
+    "linearization_level": 0,
+    "cp_model_probing_level": 0,
+    "symmetry_level": 0,
+    "catch_sigint_signal": False,
+}
+
+Term = Any  # an integer, a CP-SAT variable, or an affine expression of one
+
+
+class Answer(NamedTuple):
+    proved: bool
+    """The search ended: `fields` is optimal, or there is no solution."""
+    fields: dict[str, int] | None
+    value: int
+    bound: int
+    interrupted: bool
+
+
+class CpSatModel:
+    """A formulation as a `cp_model.CpModel`, in `model`. `term` gives any expression's variable."""
+
+    def __init__(self, formulation: Formulation, narrowing: Narrowing | None = None) -> None:
+        self.formulation = formulation
+        self.model = cp_model.CpModel()
+        self.solver = cp_model.CpSolver()
+        for name, value in PARAMETERS.items():
+            setattr(self.solver.parameters, name, value)
+        variables = formulation.space.variables
+        self._options = narrowing.options if narrowing else [np.arange(v.size) for v in variables]
+        self._ranges = narrowing.ranges if narrowing else []
+        self._choices = [
+            self.model.new_int_var(0, len(options) - 1, variable.name)
+            for variable, options in zip(variables, self._options, strict=True)
+        ]
+        self._terms: dict[int, Term] = {}
+        self.fields = {name: self.term(x) for name, x in formulation.fields.items()}
+        """CP-SAT's term for each free field, under CANN's name."""
+
+    def require(self, condition: Num, only_if: Term = True) -> None:
+        self.model.add_bool_or([self._literal(condition)]).only_enforce_if(only_if)
+
+    def _literal(self, condition: Num) -> Term:
+        return self.term(condition) if isinstance(condition, Expr) else bool(condition)
+
+    def term(self, x: Num) -> Term:
+        if not isinstance(x, Expr):
+            return int(x)
+        term = self._terms.get(x.index)
+        if term is None:
+            term = self._terms[x.index] = self._translate(x)
+        return term
+
+    def _variable(self, node: Expr) -> Term:
+        if node.is_truth:
+            return self.model.new_bool_var("")
+        known = node.index < len(self._ranges)
+        low, high = self._ranges[node.index] if known else (node.low, node.high)
+        return self._integer(low, high)
+
+    def _integer(self, low: int, high: int) -> Term:
+        low, high = (max(-_LARGEST_TERM, min(end, _LARGEST_TERM)) for end in (low, high))
+        return self.model.new_int_var(low, high, "")
+
+    def _translate(self, node: Expr) -> Term:
+        if isinstance(node, Table):
+            return self._table(node)
+        if node.op in IMPLIED_OPS or node.op == "number":
+            return self.term(node.args[0])
+        if node.op == "not":
+            return ~self.term(node.args[0])
+        args = [self.term(arg) for arg in node.args]
+        model, result, a, b = self.model, self._variable(node), args[-2], args[-1]
+        match node.op:
+            case "add":
+                model.add(result == a + b)
+            case "sub":
+                model.add(result == a - b)
+            case "mul" if isinstance(b, int):
+                model.add(result == a * b)
+            case "mul":
+                model.add_multiplication_equality(result, a, b)
+            case "floor_div":
+                shift = _shift(node)
+                model.add_division_equality(result + shift, self._raised(node, shift), b)
+            case "ceil_div":
+                shift = _shift(node, 1)
+                model.add_division_equality(result + shift - 1, self._raised(node, shift, 1), b)
+            case "mod":
+                model.add_modulo_equality(result, self._raised(node, _shift(node)), b)
+            case "gcd":
+                self._gcd(node, result, a, b)
+            case "min":
+                model.add_min_equality(result, a, b)
+            case "max":
+                model.add_max_equality(result, a, b)
+            case "le":
+                self._either(result, a <= b, a > b)
+            case "lt":
+                self._either(result, a < b, a >= b)
+            case "eq":
+                self._either(result, a == b, a != b)
+            case "where":
+                self._either(args[0], result == a, result == b)
+            case "and":
+                model.add_min_equality(result, a, b)
+            case "or":
+                model.add_max_equality(result, a, b)
+            case _:
+                raise NotImplementedError(node.op)
+        return result
+
+    def _either(self, literal: Term, if_true: Term, if_false: Term) -> None:
+        self.model.add(if_true).only_enforce_if(literal)
+        self.model.add(if_false).only_enforce_if(~literal)
+
+    def _raised(self, node: Expr, shift: int, less: int = 0) -> Term:
+        dividend, divisor = node.args
+        if shift == 0:
+            return self.term(dividend) - less
+        return self.term(dividend + shift * divisor - less)
+
+    def _gcd(self, node: Expr, result: Term, a: Term, b: Term) -> None:
+        """It divides both, and by Bezout's identity it is a combination of them."""
+        a_high, b_high = (x.high if isinstance(x, Expr) else x for x in node.args)
+        products = []
+        for multiple, factor_high in ((a, b_high), (b, a_high)):
+            self.model.add_modulo_equality(0, multiple, result)
+            products.append(self._integer(0, a_high * b_high))
+            self.model.add_multiplication_equality(
+                products[-1], multiple, self._integer(0, factor_high)
+            )
+        self.model.add(products[0] - products[1] == result)
+
+    def _table(self, table: Table) -> Term:
+        positions = [variable.position for variable in table.variables]
+        values = table.values[np.ix_(*(self._options[position] for position in positions))]
+        flat: list[int] = values.astype(np.int64).ravel().tolist()
+        index = self._choices[positions[0]]
+        for position in positions[1:]:
+            combined = self._integer(0, len(flat) - 1)
+            step = len(self._options[position])
+            self.model.add(combined == index * step + self._choices[position])
+            index = combined
+        result = self._variable(table)
+        step = flat[1] - flat[0] if len(flat) > 1 else 0
+        if (np.diff(flat) == step).all():
+            self.model.add(result == flat[0] + step * index)
+        else:
+            self.model.add_element(index, flat, result)
+        return result
+
+    def hint(self, options: list[int]) -> None:
+        for choice, survivors, option in zip(self._choices, self._options, options, strict=True):
+            self.model.add_hint(choice, int(survivors.searchsorted(option)))
+
+    def options(self) -> list[int]:
+        """The option of each variable in the last solution."""
+        pairs = zip(self._options, self._choices, strict=True)
+        return [int(survivors[self.solver.value(choice)]) for survivors, choice in pairs]
+
+    def run(self, deadline: float, walked_checks: bool = True) -> Answer:
+        """Solve; a solution that breaks a walked rule is forbidden and the search repeated."""
+        while True:
+            status, interrupted = self._run_once(deadline)
+            proved = status in (cp_model.OPTIMAL, cp_model.INFEASIBLE)
+            bound = max(self.solver.response_proto.inner_objective_lower_bound, 0)
+            if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
+                return Answer(proved, None, 0, bound, interrupted)
+            fields = {name: self.solver.value(term) for name, term in self.fields.items()}
+            if not walked_checks or self.formulation.passes_walked_checks(fields):
+                return Answer(
+                    proved, fields, round(self.solver.objective_value), bound, interrupted
+                )
+            if not proved:
+                return Answer(False, None, 0, bound, interrupted)
+            rejected = [self.solver.value(choice) for choice in self._choices]
+            if not rejected:
+                return Answer(True, None, 0, bound, interrupted)
+            self.model.add_forbidden_assignments(self._choices, [rejected])
+
+    def _run_once(self, deadline: float) -> tuple[Any, bool]:
+        self.solver.parameters.max_time_in_seconds = max(deadline - time.monotonic(), 0)
+        interrupted = False
+        # In a thread, so that Ctrl-C still reaches Python.
+        with ThreadPoolExecutor(1) as executor:
+            running = executor.submit(self.solver.solve, self.model)
+            while not running.done():
+                try:
+                    if interrupted:
+                        self.solver.stop_search()
+                    running.exception(timeout=0.05)
+                except TimeoutError:
+                    continue
+                except KeyboardInterrupt:
+                    interrupted = True
+        if running.result() == cp_model.MODEL_INVALID:
+            cause = self.model.validate().splitlines()[:1]
+            raise InputError("too-large", f"CP-SAT cannot hold this problem: {' '.join(cause)}")
+        return running.result(), interrupted
+
+
+def _shift(division: Expr, less: int = 0) -> int:
+    """How many divisors make the dividend non-negative: CP-SAT rounds towards zero, we do not."""
+    dividend, divisor = (x.low if isinstance(x, Expr) else x for x in division.args)
+    return max(-((dividend - less) // divisor), 0)

@@ -1,0 +1,61 @@
+"""Tries every tiling of a small problem: the yardstick for the solver's pruning.
+
+It uses no bounds, no implied limits and no dominance. A partial tiling is dropped only when all
+the variables of a rule are known and the rule is broken.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tilesat.models.expr import Expr
+from tilesat.models.kernel import Kernel
+from tilesat.solver.arithmetic import LOW
+from tilesat.solver.boxes import Boxes, Ladder
+from tilesat.solver.formulation import Formulation, Limit
+from tilesat.solver.intervals import Evaluator
+
+_BATCH = 16384
+
+
+def exhaustive_optimum(
+    kernel: Kernel[Any], objective: str = "cycles", limits: Mapping[str, Limit] | None = None
+) -> int | None:
+    """The least objective of any legal tiling; None if there is none."""
+    model = Formulation(kernel, limits, prune=False)
+    if not all(isinstance(c, Expr) or c for c in model.constraints):
+        return None
+    ladder = Ladder(model.space.variables)
+    evaluator = Evaluator(model.space.pool, ladder)
+    waiting = [c for c in model.constraints if isinstance(c, Expr)]
+    filters = []
+    for level, stage in enumerate(ladder.stages[1:], 1):
+        decided = [(c, LOW) for c in waiting if not c.depends & stage.undecided]
+        waiting = [c for c in waiting if c.depends & stage.undecided]
+        filters.append(evaluator.compile(level, decided))
+
+    def tilings(level: int, boxes: Boxes) -> Iterator[Boxes]:
+        if level == len(ladder.rungs):
+            yield boxes
+            return
+        children, _ = ladder.rungs[level].refine(boxes)
+        legal = np.ones(children.shape[1], np.bool_)
+        for holds in filters[level].run(children):
+            np.logical_and(legal, holds, out=legal)
+        children = children[:, legal]
+        for start in range(0, children.shape[1], _BATCH):
+            yield from tilings(level + 1, children[:, start : start + _BATCH])
+
+    outputs = [model.measures[objective], *model.fields.values()]
+    program = evaluator.compile(len(ladder.rungs), [(x, LOW) for x in outputs])
+    best = None
+    for boxes in tilings(0, ladder.root()):
+        values, *columns = (np.broadcast_to(x, boxes.shape[1]) for x in program.run(boxes))
+        for i in values.argsort():
+            if best is not None and values[i] >= best:
+                break
+            fields = {name: int(c[i]) for name, c in zip(model.fields, columns, strict=True)}
+            if model.passes_walked_checks(fields):
+                best = int(values[i])
+    return best

@@ -1,0 +1,203 @@
+"""The interval screen: finds an incumbent, and drops every box that cannot beat it.
+
+Each sweep takes the most promising boxes of every level one rung further, so the first is a beam
+search and later, wider ones finish the job without repeating any work.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilesat.models.expr import Expr, Num
+from tilesat.solver.arithmetic import HIGH, LOW, Array
+from tilesat.solver.boxes import Boxes, Ladder
+from tilesat.solver.formulation import Formulation
+from tilesat.solver.intervals import Evaluator, Goal, Program
+
+_FIRST_WIDTH = 2000
+_WIDEST = 64_000
+# Bounding costs about as much for one box as for this many, so smaller sets are refined unbounded.
+_WORTH_BOUNDING = 1000
+# Arrays of this length stay in cache.
+_BATCH = 8192
+_MOST_WAITING = 200_000
+
+
+class Incumbent(NamedTuple):
+    value: int
+    options: Boxes
+    """The option of each variable, as a single box."""
+    fields: dict[str, int]
+
+
+class _Pile(NamedTuple):
+    boxes: Boxes
+    bounds: NDArray[np.float64]
+
+    def select(self, which: Array) -> "_Pile":
+        index = which.nonzero()[0] if which.dtype == np.bool_ else which
+        return _Pile(self.boxes.take(index, axis=1), self.bounds[index])
+
+    @property
+    def size(self) -> int:
+        return len(self.bounds)
+
+
+def _joined(piles: Sequence[_Pile]) -> _Pile:
+    if len(piles) == 1:
+        return piles[0]
+    boxes, bounds = zip(*piles, strict=True)
+    return _Pile(np.concatenate(boxes, axis=1), np.concatenate(bounds))
+
+
+def _all_true(truths: Sequence[Array], size: int) -> NDArray[np.bool_]:
+    result = np.ones(size, np.bool_)
+    for truth in truths:
+        np.logical_and(result, truth, out=result)
+    return result
+
+
+class Screen:
+    def __init__(
+        self,
+        model: Formulation,
+        objective: Num,
+        constraints: Sequence[Num],
+        incumbent: Incumbent | None = None,
+    ) -> None:
+        self.model = model
+        self.objective = objective
+        self.incumbent = incumbent
+        self.ladder = Ladder(model.space.variables)
+        self.evaluator = Evaluator(model.space.pool, self.ladder)
+        self.boxes_bounded = 0
+        self._constraints = [c for c in dict.fromkeys(constraints) if isinstance(c, Expr)]
+        self._preferences = [p for p in model.space.preferences if isinstance(p, Expr)]
+        self._programs: dict[tuple[str, int], Program] = {}
+        self._width = _FIRST_WIDTH
+        self._scouting = True
+        # By level: boxes with a bound of their own, with only their parent's, and those that the
+        # first sweep passes over for going against a preference.
+        self._bounded: list[list[_Pile]] = [[] for _ in self.ladder.stages]
+        self._rough: list[list[_Pile]] = [[] for _ in self.ladder.stages]
+        self._deferred: list[list[_Pile]] = [[] for _ in self.ladder.stages]
+        self._last = len(self.ladder.rungs)
+        self._bound = 0.0
+        if all(isinstance(constraint, Expr) or constraint for constraint in constraints):
+            self._rough[0].append(_Pile(self.ladder.root(), np.zeros(1)))
+
+    @property
+    def best(self) -> float:
+        return math.inf if self.incumbent is None else self.incumbent.value
+
+    def _open(self, level: int) -> list[_Pile]:
+        return self._bounded[level] + self._rough[level]
+
+    @property
+    def finished(self) -> bool:
+        return not any(self._open(level) for level in range(self._last + 1))
+
+    @property
+    def bound(self) -> int:
+        """No legal tiling has a lower objective. It holds even if a sweep is cut short."""
+        return int(min(self._bound, self.best))
+
+    def sweep(self) -> None:
+        for level in range(self._last):
+            # Working off the deeper levels first keeps memory in check.
+            if sum(pile.size for pile in self._open(level + 1)) < _MOST_WAITING:
+                self._advance(level)
+        self._judge_tilings()
+        self._scouting = False
+        self._width = min(4 * self._width, _WIDEST)
+        for level in range(self._last + 1):
+            self._rough[level] = self._promising(self._rough[level] + self._deferred[level])
+            self._bounded[level] = self._promising(self._bounded[level])
+            self._deferred[level] = []
+        piles = [pile for level in range(self._last + 1) for pile in self._open(level)]
+        self._bound = min((pile.bounds.min() for pile in piles), default=self.best)
+
+    def _promising(self, piles: list[_Pile]) -> list[_Pile]:
+        if not piles:
+            return piles
+        pile = _joined(piles)
+        pile = pile.select(pile.bounds < self.best)
+        return [pile] if pile.size else []
+
+    def _advance(self, level: int) -> None:
+        rung = self.ladder.rungs[level]
+        rough, bounded = self._rough[level], self._bounded[level]
+        if sum(pile.size for pile in rough) * rung.fanout > _WORTH_BOUNDING and level > 0:
+            rough = self._with_bounds(level, _joined(rough))
+        self._rough[level], self._bounded[level] = [], []
+        if not rough and not bounded:
+            return
+        parents = _joined(bounded + rough)
+        quota = max(int(self._width / rung.fanout), 16)
+        if parents.size > quota:
+            ranking = parents.bounds.argsort(kind="stable")
+            self._bounded[level] = [parents.select(ranking[quota:])]
+            parents = parents.select(ranking[:quota])
+        boxes, counts = rung.refine(parents.boxes)
+        children = _Pile(boxes, parents.bounds.repeat(counts))
+        if (legal := self._newly_decided("rules", self._constraints, level + 1, boxes)) is not None:
+            children = children.select(legal)
+        if self._scouting and level + 1 < self._last:
+            liked = self._newly_decided("preferences", self._preferences, level + 1, children.boxes)
+            if liked is not None and liked.any():
+                self._deferred[level + 1].append(children.select(~liked))
+                children = children.select(liked)
+        if children.size:
+            self._rough[level + 1].append(children)
+
+    def _newly_decided(
+        self, kind: str, conditions: Sequence[Expr], level: int, boxes: Boxes
+    ) -> NDArray[np.bool_] | None:
+        """Which boxes meet the conditions whose last variable this level decides, if any."""
+        if (kind, level) not in self._programs:
+            before, after = (self.ladder.stages[i].undecided for i in (level - 1, level))
+            goals = [(c, HIGH) for c in conditions if c.depends & before and not c.depends & after]
+            self._programs[kind, level] = self.evaluator.compile(level, goals)
+        program = self._programs[kind, level]
+        return _all_true(program.run(boxes), boxes.shape[1]) if program.results else None
+
+    def _with_bounds(self, level: int, pile: _Pile) -> list[_Pile]:
+        """The boxes that may be legal and may beat the incumbent, each with its own bound."""
+        if ("bounds", level) not in self._programs:
+            undecided = self.ladder.stages[level].undecided
+            goals: list[Goal] = [(c, HIGH) for c in self._constraints if c.depends & undecided]
+            program = self.evaluator.compile(level, [(self.objective, LOW), *goals])
+            self._programs["bounds", level] = program
+        self.boxes_bounded += pile.size
+        survivors = []
+        for start in range(0, pile.size, _BATCH):
+            boxes = pile.boxes[:, start : start + _BATCH]
+            bounds, *possible = self._programs["bounds", level].run(boxes)
+            bounds = np.maximum(bounds, pile.bounds[start : start + _BATCH])
+            alive = _all_true([bounds < self.best, *possible], len(bounds))
+            survivors.append(_Pile(boxes, bounds).select(alive))
+        return [pile for pile in survivors if pile.size]
+
+    def _judge_tilings(self) -> None:
+        piles, self._rough[self._last] = self._rough[self._last], []
+        better = self._with_bounds(self._last, _joined(piles)) if piles else []
+        if not better:
+            return
+        tilings = _joined(better)
+        tilings = tilings.select(tilings.bounds.argsort(kind="stable"))
+        names = list(self.model.fields)
+        program = self.evaluator.compile(self._last, [(x, LOW) for x in self.model.fields.values()])
+        columns = [np.broadcast_to(x, tilings.size) for x in program.run(tilings.boxes)]
+        for i in range(tilings.size):
+            fields = {name: int(column[i]) for name, column in zip(names, columns, strict=True)}
+            if self.model.passes_walked_checks(fields):
+                self.incumbent = Incumbent(int(tilings.bounds[i]), tilings.boxes[:, [i]], fields)
+                return
+
+    def survivors(self) -> list[tuple[int, Boxes]]:
+        """The boxes that are still open and the incumbent, each set with its level."""
+        left = [(i, pile.boxes) for i in range(self._last + 1) for pile in self._open(i)]
+        return left if self.incumbent is None else [*left, (self._last, self.incumbent.options)]
