@@ -1,0 +1,56 @@
+"""One sentence on where a gain comes from, or why there is none to trust."""
+
+from tilesat.assessment import Costing
+from tilesat.results import TRUSTED_SPEEDUP, Solution
+
+_WORK = {
+    "MTE2": "fetching from global memory",
+    "MTE1": "loading L0",
+    "CUBE": "multiplying",
+    "FIX": "writing the output",
+    "scalar": "issuing steps",
+    "HBM": "waiting for HBM",
+}
+
+
+def advice(solution: Solution) -> str:
+    ours, theirs, baseline = solution.costing, solution.baseline_costing, solution.baseline
+    if ours is None:
+        return solution.message or ""
+    if baseline is None:
+        return "There is no baseline: give a tiling to compare with."
+    whose = "CANN's" if baseline.origin == "CANN" else "the given"
+    if baseline.assessment is None:
+        return f"CANN's tiler refuses this problem ({baseline.refusal}), but this tiling is legal."
+    if theirs is None:
+        rule = baseline.assessment.violations[0].rule
+        return f"Use this tiling: {whose} tiling breaks rule {rule}, so no speed-up is claimed."
+    speedup = theirs.cycles / ours.cycles
+    if solution.objective == "traffic":
+        saving = (
+            f"It moves {theirs.traffic / max(ours.traffic, 1):.2f}x fewer bytes than {whose} tiling"
+        )
+        if solution.keep_baseline:
+            return f"{saving} but is no faster: for speed, keep {whose} tiling."
+        return f"{saving}, and is {speedup:.2f}x as fast."
+    if speedup <= 1:
+        return f"Keep {whose} tiling: it is at least as fast."
+    if solution.keep_baseline:
+        return f"Keep {whose} tiling: the replay finds ours no faster."
+    if speedup < TRUSTED_SPEEDUP:
+        return f"No gain to trust: {speedup - 1:.1%} on one layer is within the model's error."
+    return f"{speedup:.2f}x as fast as {whose} tiling, mostly from {_cause(ours, theirs)}."
+
+
+def _cause(ours: Costing, theirs: Costing) -> str:
+    """Split the time saved into a shorter longest pipe and less waiting around it."""
+    pipe = theirs.bottleneck
+    longest, our_longest = theirs.pipes[pipe], ours.pipes[ours.bottleneck]
+    waiting, our_waiting = theirs.cycles - longest, ours.cycles - our_longest
+    if waiting - our_waiting > longest - our_longest:
+        shares = f"{our_waiting / ours.cycles:.0%} of the time, not {waiting / theirs.cycles:.0%}"
+        return f"better overlap: the busiest pipe idles {shares}"
+    if ours.busy_cores / theirs.busy_cores >= (longest / our_longest) ** 0.5:
+        return f"keeping {ours.busy_cores} cores busy, not {theirs.busy_cores}"
+    less = f"{1 - ours.pipes[pipe] / longest:.0%} less time {_WORK[pipe]} ({pipe})"
+    return f"the busiest core spending {less}"

@@ -1,0 +1,164 @@
+"""The arguments that say what to work on: files, one problem as flags, and the chip."""
+
+import re
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from typing import Any
+
+from tilesat.formats.chipfile import load_chip, parse_parameters
+from tilesat.formats.read import read_records
+from tilesat.models.chip import CONSTANT_SETS, Chip, chip_named
+from tilesat.models.errors import InputError
+from tilesat.models.problem import problem_from_record
+from tilesat.records import BadRecord, Record
+from tilesat.training import gradients
+
+_VALUE_FLAGS = {
+    "op": "conv3d (default), conv2d, conv3d_backprop_input, conv3d_backprop_filter, "
+    "conv3d_transpose or gemm",
+    "dtype": "float16 (default), bfloat16, float32 or int8",
+    "out_dtype": "type of the output",
+    "bias_dtype": "type of the bias",
+    "batch": "images",
+    "groups": "groups of channels",
+    "cin": "input channels",
+    "cout": "output channels",
+    "input": "DxHxW, or HxW for conv2d",
+    "kernel": "one number, or one per axis",
+    "stride": "one number, or one per axis",
+    "dilation": "one number, or one per axis",
+    "pad": "one number, one per axis, or two per axis",
+    "output_padding": "for conv3d_transpose",
+    "single_core": "one core's slice, as COUTxDOUTxM",
+    "m": "rows of a gemm",
+    "n": "columns of a gemm",
+    "k": "reduction length of a gemm",
+    "api": "'basic' for the basic API's Conv2D and Gemm",
+    "name": "a name for the layer",
+    "count": "how often the layer occurs",
+}
+_SWITCHES = {
+    "bias": "add a bias",
+    "hf32": "run float32 in HF32",
+    "quant_scale": "int8 with a scale per channel",
+    "trans_a": "A is stored transposed",
+    "trans_b": "B is stored transposed",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "sources",
+        nargs="*",
+        metavar="FILE",
+        help="files, bundled networks, or - for standard input",
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON line per record")
+    parser.add_argument("--training", action="store_true", help="add both gradients of each layer")
+    parser.add_argument("--target", help="forward kernel: ops-nn (default) or asc-devkit")
+    problem = parser.add_argument_group("one problem as flags")
+    for key, meaning in _VALUE_FLAGS.items():
+        problem.add_argument(_flag(key), dest=key, help=meaning)
+    for key, meaning in _SWITCHES.items():
+        problem.add_argument(_flag(key), dest=key, action="store_true", default=None, help=meaning)
+    add_chip_arguments(parser)
+
+
+def add_chip_arguments(parser: ArgumentParser) -> None:
+    chip = parser.add_argument_group("chip")
+    chip.add_argument("--soc", metavar="NAME|FILE.ini", help="replaces the chip of every record")
+    chip.add_argument(
+        "--chip",
+        action="append",
+        default=[],
+        metavar="PARAMETER=VALUE",
+        help="change a chip parameter; 'tilesat chips NAME' lists them",
+    )
+    chip.add_argument("--constants", choices=CONSTANT_SETS, help="another set of timing constants")
+
+
+def _flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def assignments(flag: str, texts: list[str]) -> dict[str, str]:
+    """The NAME=VALUE pairs of a repeated flag."""
+    pairs = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals or name.strip() in pairs:
+            raise InputError("bad-value", f"{flag} {text}: write NAME=VALUE, once for each name")
+        pairs[name.strip()] = value.strip()
+    return pairs
+
+
+class ChipChoice:
+    """The chip for each record, as the flags ask."""
+
+    def __init__(self, arguments: Namespace) -> None:
+        self._fixed = load_chip(arguments.soc) if arguments.soc else None
+        self._changes = CONSTANT_SETS.get(arguments.constants, {})
+        self._changes = self._changes | parse_parameters(assignments("--chip", arguments.chip))
+        self._chips: dict[str, Chip] = {}
+
+    def chip(self, soc: str = Chip.name) -> Chip:
+        if soc not in self._chips:
+            self._chips[soc] = (self._fixed or chip_named(soc)).replace(**self._changes)
+        return self._chips[soc]
+
+
+def records(arguments: Namespace) -> list[Record | BadRecord]:
+    """Every record that the arguments name, in order, each with its chip."""
+    chips = ChipChoice(arguments)
+    found = []
+    for record in _read(arguments):
+        if isinstance(record, Record):
+            found += _prepared(record, chips, arguments)
+        else:
+            found.append(record)
+    return found
+
+
+def _read(arguments: Namespace) -> list[Record | BadRecord]:
+    flags = {key: getattr(arguments, key) for key in (*_VALUE_FLAGS, *_SWITCHES)}
+    flags = {key: value for key, value in flags.items() if value is not None}
+    if arguments.sources:
+        if flags:
+            message = (
+                f"{_flag(next(iter(flags)))} describes one problem; give flags or files, not both"
+            )
+            raise InputError("bad-value", message)
+        return [record for source in arguments.sources for record in read_records(source)]
+    if not flags:
+        raise InputError("no-input", "give a file, a bundled network, - or one problem as flags")
+    try:
+        return [Record(problem_from_record({k: _parsed(k, v) for k, v in flags.items()}))]
+    except InputError as error:
+        return [BadRecord.of(error)]
+
+
+def _parsed(key: str, text: Any) -> Any:
+    if text is True or key in ("op", "dtype", "out_dtype", "bias_dtype", "api", "name"):
+        return text
+    try:
+        numbers = [int(part) for part in re.split("[x,]", text)]
+    except ValueError:
+        raise InputError("bad-value", f"{key}: {text!r} is not a size") from None
+    if key == "single_core":
+        return dict(zip(("cout", "dout", "m"), numbers, strict=False))
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def _prepared(record: Record, chips: ChipChoice, arguments: Namespace) -> list[Record | BadRecord]:
+    try:
+        chip = chips.chip(record.problem.soc)
+        problem = record.problem
+        if problem.soc != chip.name:
+            problem = problem.replace(soc=chip.name)
+        record = replace(
+            record, problem=problem, chip=chip, target=arguments.target or record.target
+        )
+        added = gradients(problem) if arguments.training else []
+    except InputError as error:
+        return [BadRecord.of(error, record.source, record.problem)]
+    return [record, *(Record(gradient, source=record.source, chip=chip) for gradient in added)]

@@ -1,0 +1,69 @@
+"""The arguments that say how to solve."""
+
+from argparse import ArgumentParser, Namespace
+
+from tilesat.cache import default_folder
+from tilesat.cli.inputs import assignments
+from tilesat.models.errors import InputError
+from tilesat.options import DEFAULT_TIME_LIMIT, OBJECTIVES, Options
+
+
+def add_arguments(parser: ArgumentParser, jobs: int | None = 1) -> None:
+    """`jobs` is the default number of processes; None stands for one per core."""
+    group = parser.add_argument_group("search")
+    group.add_argument("--objective", choices=OBJECTIVES, type=str.lower, default="cycles")
+    group.add_argument(
+        "--fix", action="append", default=[], metavar="FIELD=VALUE", help="pin a free field"
+    )
+    group.add_argument(
+        "--bound",
+        action="append",
+        default=[],
+        metavar="FIELD=LOW:HIGH",
+        help="limit a free field, cycles, traffic, l1_bytes or busy_cores; an end may be left out",
+    )
+    group.add_argument(
+        "--time-limit",
+        type=float,
+        default=DEFAULT_TIME_LIMIT,
+        metavar="SECONDS",
+        help="per record (default %(default)g)",
+    )
+    group.add_argument("--jobs", type=positive, default=jobs, metavar="N", help="processes to use")
+    group.add_argument("--no-cache", action="store_true", help="neither read nor keep answers")
+    group.add_argument("--no-screen", action="store_true", help="let CP-SAT search alone")
+    group.add_argument("--no-replay", action="store_true", help="skip the replay's second opinion")
+
+
+def positive(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise ValueError(text)
+    return number
+
+
+def options(arguments: Namespace) -> Options:
+    fixed = assignments("--fix", arguments.fix)
+    bounded = assignments("--bound", arguments.bound)
+    return Options(
+        objective=arguments.objective,
+        fix={name: _integer(f"--fix {name}", text) for name, text in fixed.items()},
+        bounds={name: _range(f"--bound {name}", text) for name, text in bounded.items()},
+        time_limit=arguments.time_limit,
+        screen=not arguments.no_screen,
+        replay=not arguments.no_replay,
+        cache=None if arguments.no_cache else default_folder(),
+    )
+
+
+def _integer(flag: str, text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise InputError("bad-value", f"{flag}: {text!r:.40} is not a whole number") from None
+
+
+def _range(flag: str, text: str) -> tuple[int | None, int | None]:
+    low, colon, high = text.partition(":")
+    if not colon:
+        raise InputError("bad-value", f"{flag}: write LOW:HIGH, LOW: or :HIGH")
+    return _integer(flag, low) if low else None, _integer(flag, high) if high else None

@@ -1,0 +1,40 @@
+"""Small pieces of terminal text."""
+
+import sys
+from io import StringIO
+
+from rich.console import Console, RenderableType
+
+_WIDTH_OFF_TERMINAL = 120
+
+
+def printable(text: object) -> str:
+    """Users' text on one line, with control characters spelled out so that none acts."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def console(stderr: bool = False) -> Console:
+    """A console that reads no markup in what it prints."""
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else _WIDTH_OFF_TERMINAL
+    return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+
+
+def as_text(view: RenderableType) -> str:
+    text = StringIO()
+    Console(file=text, width=100, markup=False, emoji=False, highlight=False).print(view)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def duration(microseconds: float) -> str:
+    for unit, size in (("s", 1e6), ("ms", 1e3)):
+        if abs(microseconds) >= size:
+            return f"{microseconds / size:,.2f} {unit}"
+    return f"{microseconds:.1f} us"
+
+
+def size(count: float) -> str:
+    for unit, scale in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count:.0f} B"

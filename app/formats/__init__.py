@@ -1,0 +1,1 @@
+"""Files that tilesat reads and writes."""

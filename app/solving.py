@@ -1,0 +1,126 @@
+"""`solve`: the best legal tiling, beside CANN's."""
+
+import time
+from dataclasses import asdict, replace
+from typing import Any
+
+from tilesat import cache
+from tilesat.assessment import assess
+from tilesat.models.chip import Chip
+from tilesat.models.errors import InputError
+from tilesat.models.kernel import Fields, Kernel
+from tilesat.models.problem import Problem
+from tilesat.models.registry import kernel_for
+from tilesat.models.replay.outcome import ReplayMode
+from tilesat.options import Options
+from tilesat.records import Record, tiling_fields
+from tilesat.results import Baseline, SecondOpinion, Solution
+from tilesat.solver.cpsat import CpSatModel
+from tilesat.solver.explain import explain
+from tilesat.solver.formulation import Formulation, Limit
+from tilesat.solver.search import Outcome, search
+
+
+def solve(
+    problem: Problem,
+    chip: Chip | None = None,
+    *,
+    target: str | None = None,
+    baseline: Fields | None = None,
+    **options: Any,
+) -> Solution:
+    """Find and prove the best tiling. `options` are the fields of `Options`.
+
+    `baseline` is a tiling to compare with where CANN's heuristic is not known, as for a GEMM.
+    Raises `InputError` for a problem that no modelled kernel runs.
+    """
+    given = None if baseline is None else tiling_fields(baseline)
+    return solve_record(Record(problem, given, target, chip=chip), Options(**options))
+
+
+def solve_record(record: Record, options: Options) -> Solution:
+    started = time.perf_counter()
+    kernel = kernel_for(record.problem, record.chip, record.target)
+    baseline = _baseline(kernel, record.tiling)
+    outcome = _cached_search(kernel, record.target, options)
+    solution = Solution(
+        record.problem,
+        kernel.chip,
+        record.target,
+        kernel.name,
+        options.objective,
+        outcome.status,
+        seconds=0,
+        baseline=baseline,
+        notes=kernel.notes(),
+        interrupted=outcome.interrupted,
+    )
+    if outcome.fields is None:
+        conflict = explain(kernel, _limits(options))
+        solution = replace(solution, conflict=conflict.rules, message=conflict.message)
+    else:
+        ours = assess(kernel, kernel.all_fields(kernel.read(outcome.fields)))
+        solution = replace(solution, ours=ours, bound=outcome.bound)
+        if options.replay and not outcome.interrupted:
+            solution = replace(solution, second_opinion=_second_opinion(kernel, solution))
+    return replace(solution, seconds=time.perf_counter() - started)
+
+
+def cpsat_model(
+    problem: Problem, chip: Chip | None = None, *, target: str | None = None, **options: Any
+) -> CpSatModel:
+    """The whole model, unscreened, with its rules and objective: to extend, dump or solve."""
+    chosen = Options(**options)
+    formulation = Formulation(kernel_for(problem, chip, target), _limits(chosen), prune=False)
+    cpsat = CpSatModel(formulation)
+    for constraint in formulation.constraints:
+        cpsat.require(constraint)
+    cpsat.model.minimize(cpsat.term(formulation.measures[chosen.objective]))
+    return cpsat
+
+
+def _limits(options: Options) -> dict[str, Limit]:
+    bounded = {name: Limit(*ends) for name, ends in options.bounds.items()}
+    return bounded | {name: Limit(value, value) for name, value in options.fix.items()}
+
+
+def _baseline(kernel: Kernel[Any], given: Fields | None) -> Baseline | None:
+    answer = kernel.baseline()
+    if answer is None:
+        return None if given is None else Baseline(assess(kernel, given), origin="given")
+    return Baseline(None if answer.tiling is None else assess(kernel, answer.tiling), answer.reason)
+
+
+def _second_opinion(kernel: Kernel[Any], solution: Solution) -> SecondOpinion | None:
+    ours, theirs = solution.costing, solution.baseline_costing
+    if ours is None or theirs is None or not kernel.has_replay:
+        return None
+    timing_only = ReplayMode(counters=False)
+    return SecondOpinion(*(kernel.replay(c.tiling, timing_only).cycles for c in (ours, theirs)))
+
+
+def _cached_search(kernel: Kernel[Any], target: str | None, options: Options) -> Outcome:
+    limits = _limits(options)
+    settings = (options.objective, limits, options.time_limit, options.screen)
+    if options.cache is None or options.cpsat_parameters:
+        return search(kernel, *settings, options.cpsat_parameters)
+    problem = kernel.problem.anonymous().to_record()
+    key = cache.key_of(
+        problem, asdict(kernel.chip), target, options.objective, limits, options.screen
+    )
+    entry = cache.load(options.cache, key)
+    if entry is not None and _still_holds(kernel, options.objective, entry):
+        return Outcome("optimal", entry.fields, entry.value)
+    outcome = search(kernel, *settings)
+    if outcome.status == "optimal" and outcome.settled and outcome.fields is not None:
+        cache.store(options.cache, key, cache.Entry(outcome.fields, outcome.bound))
+    return outcome
+
+
+def _still_holds(kernel: Kernel[Any], objective: str, entry: cache.Entry) -> bool:
+    try:
+        judged = assess(kernel, entry.fields)
+    except InputError:
+        return False
+    costing = judged.costing
+    return judged.legal and costing is not None and costing.measures[objective] == entry.value
