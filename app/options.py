@@ -29,6 +29,8 @@ class Options:
     """Off, CP-SAT searches alone."""
     replay: bool = True
     """Time our tiling and the baseline on the replay too, as a second opinion."""
+    sensitivity: bool = False
+    """Also give the range of the gain as the guessed constants vary."""
     cache: Path | None = None
     """A folder in which proved answers are kept."""
     cpsat_parameters: Mapping[str, Any] = field(default_factory=dict)

@@ -25,6 +25,15 @@ class Record:
     def resolved_chip(self) -> Chip:
         return self.chip or chip_named(self.problem.soc)
 
+    @property
+    def findings(self) -> dict[str, Any]:
+        """What a log or a profile said of this record, which results pass on."""
+        bank_hit, measured = self.extras.get("bank_hit"), self.extras.get("measured_us")
+        found: dict[str, Any] = {"bank_hit": bank_hit} if isinstance(bank_hit, bool) else {}
+        if isinstance(measured, int | float) and 0 <= measured < 1e18:
+            found["measured_us"] = measured
+        return found
+
     def to_json(self) -> dict[str, Any]:
         """The problem alone, or a wrapper if there is more to say."""
         more = {"tiling": self.tiling, "target": self.target, **self.extras}

@@ -7,6 +7,7 @@ from tilesat.assessment import Assessment, Costing
 from tilesat.models.chip import Chip
 from tilesat.models.problem import Problem
 from tilesat.models.rules import Violation
+from tilesat.sensitivity import Sensitivity
 
 # A smaller gain on one layer is within the model's error.
 TRUSTED_SPEEDUP = 1.10
@@ -58,6 +59,7 @@ class Solution:
     bound: int | None = None
     baseline: Baseline | None = None
     second_opinion: SecondOpinion | None = None
+    sensitivity: Sensitivity | None = None
     conflict: tuple[str, ...] = ()
     message: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -148,6 +150,8 @@ class Solution:
                 "keep_heuristic": self.keep_baseline,
                 "advice": self.advice,
             }
+            if self.sensitivity:
+                line["sensitivity"] = self.sensitivity._asdict() | {"safe": self.sensitivity.safe}
         else:
             reason = self.conflict[0] if self.conflict else "no-legal-tiling"
             line |= {"reason": reason, "conflict": list(self.conflict), "message": self.message}

@@ -15,6 +15,7 @@ from tilesat.models.replay.outcome import ReplayMode
 from tilesat.options import Options
 from tilesat.records import Record, tiling_fields
 from tilesat.results import Baseline, SecondOpinion, Solution
+from tilesat.sensitivity import sensitivity
 from tilesat.solver.cpsat import CpSatModel
 from tilesat.solver.explain import explain
 from tilesat.solver.formulation import Formulation, Limit
@@ -63,6 +64,9 @@ def solve_record(record: Record, options: Options) -> Solution:
         solution = replace(solution, ours=ours, bound=outcome.bound)
         if options.replay and not outcome.interrupted:
             solution = replace(solution, second_opinion=_second_opinion(kernel, solution))
+        if options.sensitivity and ours.costing and (theirs := solution.baseline_costing):
+            spread = sensitivity(ours.costing, theirs, record.target)
+            solution = replace(solution, sensitivity=spread)
     return replace(solution, seconds=time.perf_counter() - started)
 
 

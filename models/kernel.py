@@ -147,9 +147,9 @@ class Kernel(ABC, Generic[T]):
         broken = violations([*self.checks(tiling), *self.walked_checks(tiling)])
         order = [rule.name for rule in self.rules]
         broken.sort(key=lambda violation: order.index(violation.rule))
-        return broken + violations(self._derived_checks(fields, tiling))
+        return broken + violations(self.derived_checks(fields, tiling))
 
-    def _derived_checks(self, fields: Fields, tiling: T) -> Iterable[Check]:
+    def derived_checks(self, fields: Fields, tiling: T) -> Iterable[Check]:
         exempt = {*self.free_fields(tiling), *self.unread_fields(tiling)}
         for name, value in self.all_fields(tiling).items():
             if name not in exempt and fields.get(name, value) != value:

@@ -2,9 +2,11 @@
 
 import json
 import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from tilesat.cli.main import BAD_INPUT, INTERRUPTED, OK, complain
@@ -88,3 +90,29 @@ def run_records(
         complain("interrupted; what was found so far is shown")
         run.status = INTERRUPTED
     return run
+
+
+def add_report_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--report",
+        nargs="?",
+        const=Path("report.html"),
+        type=_html_path,
+        metavar="FILE.html",
+        help="also write a report that works offline (default report.html)",
+    )
+
+
+def _html_path(text: str) -> Path:
+    # `--report layers.jsonl` would otherwise write over an input file.
+    if Path(text).suffix.lower() not in (".html", ".htm"):
+        raise ArgumentTypeError(f"{text!r} does not end in .html")
+    return Path(text)
+
+
+def write_report(arguments: Namespace, run: Run[Any]) -> None:
+    if arguments.report:
+        from tilesat.report import page
+
+        page.write_report(arguments.report, [*run.results, *run.bad])
+        complain(f"wrote {arguments.report}")

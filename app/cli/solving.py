@@ -33,6 +33,11 @@ def add_arguments(parser: ArgumentParser, jobs: int | None = 1) -> None:
     group.add_argument("--no-cache", action="store_true", help="neither read nor keep answers")
     group.add_argument("--no-screen", action="store_true", help="let CP-SAT search alone")
     group.add_argument("--no-replay", action="store_true", help="skip the replay's second opinion")
+    group.add_argument(
+        "--sensitivity",
+        action="store_true",
+        help="show each gain's range over the guessed constants",
+    )
 
 
 def positive(text: str) -> int:
@@ -51,6 +56,7 @@ def options(arguments: Namespace) -> Options:
         time_limit=arguments.time_limit,
         screen=not arguments.no_screen,
         replay=not arguments.no_replay,
+        sensitivity=arguments.sensitivity,
         cache=None if arguments.no_cache else default_folder(),
     )
 

@@ -1,6 +1,5 @@
 """Forward Conv3D as a `Kernel`."""
 
-
 from tilesat.models.conv3d import legality
 from tilesat.models.conv3d import tiling as fields_of
 from tilesat.models.conv3d.cost import cost
