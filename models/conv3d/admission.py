@@ -1,0 +1,223 @@
+"""Which problems CANN's two tilers accept, and which the kernel can be set up for.
+
+Each table is a generator of which only the first refusal is taken, so a test may rely on all those
+before it. The tilers apply much the same tests in different orders.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from tilesat.models.chip import Chip
+from tilesat.models.conv3d.geometry import (
+    ASC_DEVKIT,
+    BLOCK_BYTES,
+    OPS_NN,
+    Geometry,
+    is_pointwise,
+)
+from tilesat.models.errors import InputError, not_covered
+from tilesat.models.expr import align
+from tilesat.models.problem import Convolution, Slice, dtype_bytes
+
+Faults = Iterator[InputError]
+
+# The bias type that goes with each operand type.
+_API_TYPES = {"float16": "float16", "bfloat16": "float32"}
+_OPERATOR_TYPES = _API_TYPES | {"float32": "float32", "int8": "int32"}
+
+
+def core_tiler_refusal(problem: Convolution, chip: Chip, part: Slice) -> str | None:
+    """The reason why the single-core tiler refuses `part` of a problem without `quant_scale`."""
+    return next(_core_tiler_reasons(problem, chip, part), None)
+
+
+def chip_tiler_refusal(problem: Convolution, chip: Chip) -> str | None:
+    """The reason why the operator's tiler refuses a problem."""
+    return next(_chip_tiler_reasons(problem, chip), None)
+
+
+def require_runnable(problem: Convolution, chip: Chip, target: str | None = None) -> None:
+    """Raise unless a `Geometry` makes sense. Load3D's limits and capacities are rules instead."""
+    for fault in _kernel_faults(problem, chip, target or OPS_NN):
+        raise fault
+
+
+def _core_tiler_reasons(problem: Convolution, chip: Chip, part: Slice) -> Iterator[str]:
+    if not chip.runs_a2_kernels:
+        yield "unsupported-soc"
+    if problem.groups != 1:
+        yield "groups-unsupported"
+    yield from _reasons(
+        _below(problem, "pad"),
+        _below(problem, "stride"),
+        _below(problem, "dilation"),
+        _below(problem, "cin", "cout", "input", "kernel"),
+        _bad_slice(problem, part),
+        _bad_types(problem, _API_TYPES, pointwise=False),
+        _empty_output(problem),
+    )
+    yield from beyond_load3d(problem, "stride", "dilation", "pad", "kernel", "kernel-area")
+    geometry = Geometry(problem, chip, ASC_DEVKIT)
+    if not geometry.rows_fit_l1:
+        yield "l1-too-small"
+    if problem.hf32:
+        yield "hf32-needs-float32"
+    if part.dout > geometry.out_depth:
+        yield "slice-dout-too-large"
+    if _overflows(geometry, images=1):
+        yield "size-overflow"
+
+
+def _chip_tiler_reasons(problem: Convolution, chip: Chip) -> Iterator[str]:
+    if not chip.runs_a2_kernels:
+        yield "unsupported-soc"
+    yield from _reasons(_malformed(problem, is_pointwise(problem)))
+    yield from beyond_load3d(problem, "stride", "pad", "dilation", "kernel", "kernel-area")
+    yield from _reasons(_bad_groups(problem))
+    geometry = Geometry(problem, chip)
+    if _overflows(geometry, problem.batch):
+        yield "size-overflow"
+    if not geometry.rows_fit_l1:
+        if problem.groups != 1:
+            yield "groups-need-m-mode"
+        if geometry.pointwise or not _patch_fits_l1(geometry):
+            yield "l1-too-small"
+    # A second check of the types takes an absent bias for a float16 one.
+    if problem.quant_scale and not problem.bias and problem.out_dtype == "bfloat16":
+        yield "unsupported-dtype"
+
+
+def _kernel_faults(problem: Convolution, chip: Chip, target: str) -> Faults:
+    if not chip.runs_a2_kernels:
+        yield not_covered(f"the Conv3D kernel is for the 910B and 910_93 families, not {chip.name}")
+    part: Slice | None = getattr(problem, "single_core", None)
+    yield from _malformed(problem, part is None and target == OPS_NN and is_pointwise(problem))
+    yield from _bad_groups(problem)
+    if part is not None:
+        if problem.groups != 1:
+            message = f"groups is {problem.groups}, but a single_core slice has no groups"
+            yield InputError("groups-unsupported", message)
+        yield from _bad_slice(problem, part)
+        depth, height, width = problem.axes
+        yield from _slice_above("dout", part.dout, depth.out, "depths")
+        yield from _slice_above("m", part.m, height.out * width.out, "positions in a plane")
+    if target == ASC_DEVKIT and (problem.groups != 1 or problem.dtype == "int8"):
+        feature = "int8" if problem.groups == 1 else "groups"
+        yield not_covered(f"the {ASC_DEVKIT} kernel does not run {feature}; use target {OPS_NN}")
+    if problem.dtype == "int8" and not problem.quant_scale:
+        yield not_covered("Conv3DV2 has no int8 kernel without quant_scale on this chip")
+    if problem.quant_scale and problem.groups != 1:
+        yield not_covered("with groups, the quant_scale kernel never sets up its workspace")
+
+
+def _reasons(*tables: Faults) -> Iterator[str]:
+    return (fault.reason for table in tables for fault in table)
+
+
+def _malformed(problem: Convolution, pointwise: bool) -> Faults:
+    yield from _below(problem, "stride", "dilation", "pad")
+    yield from _below(problem, "batch", "cin", "cout", "input", "kernel")
+    yield from _bad_types(problem, _OPERATOR_TYPES, pointwise)
+    yield from _empty_output(problem)
+
+
+def _below(problem: Convolution, *keys: str) -> Faults:
+    for key in keys:
+        sizes = getattr(problem, key)
+        lowest, verb = (sizes, "is") if isinstance(sizes, int) else (min(sizes), "has a size of")
+        if key == "pad" and lowest < 0:
+            yield InputError("negative-pad", f"pad {verb} {lowest}; it must be at least 0")
+        elif key != "pad" and lowest < 1:
+            what = key if key in ("stride", "dilation") else "shape"
+            yield InputError(
+                f"non-positive-{what}", f"{key} {verb} {lowest}; it must be at least 1"
+            )
+
+
+def _bad_slice(problem: Convolution, part: Slice) -> Faults:
+    for key in ("cout", "dout", "m"):
+        if (size := getattr(part, key)) < 1:
+            message = f"single_core.{key} is {size}; it must be at least 1"
+            yield InputError("non-positive-slice", message)
+        if key == "cout":
+            yield from _slice_above(key, size, problem.cout, "channels")
+
+
+def _slice_above(key: str, size: int, extent: int, unit: str) -> Faults:
+    if size > extent:
+        message = f"single_core.{key} is {size}, but the output has {extent} {unit}"
+        yield InputError(f"slice-{key}-too-large", message)
+
+
+def _bad_groups(problem: Convolution) -> Faults:
+    groups, cin, cout = problem.groups, problem.cin, problem.cout
+    if groups < 1 or cin % groups or cout % groups:
+        message = f"groups is {groups}; it must be positive and divide cin {cin} and cout {cout}"
+        yield InputError("bad-groups", message)
+
+
+def _bad_types(problem: Convolution, bias_types: Mapping[str, str], pointwise: bool) -> Faults:
+    dtype = problem.dtype
+    if problem.quant_scale:
+        yield from _not_among("dtype", dtype, ["int8"], " with quant_scale")
+        outputs, biases = ["float16", "bfloat16"], ["float32", problem.out_dtype or "float16"]
+    else:
+        yield from _not_among("dtype", dtype, list(bias_types))
+        outputs, biases = ["float16" if dtype == "int8" else dtype], [bias_types[dtype]]
+    yield from _not_among("out_dtype", problem.out_dtype, outputs, f" with {dtype}")
+    # The pointwise path converts any bias to float32.
+    if problem.bias and not pointwise:
+        yield from _not_among("bias_dtype", problem.bias_dtype, biases, f" with {dtype}")
+
+
+def _not_among(key: str, dtype: str | None, allowed: list[str], context: str = "") -> Faults:
+    if dtype is not None and dtype not in allowed:
+        message = f"{key} is {dtype}, but{context} the kernel takes {' or '.join(allowed)}"
+        yield InputError("unsupported-dtype", message)
+
+
+def _empty_output(problem: Convolution) -> Faults:
+    for name, axis in zip(("depth", "height", "width"), problem.axes, strict=True):
+        padded = axis.size + axis.pad_before + axis.pad_after
+        if axis.window > padded:
+            message = (
+                f"the kernel spans {axis.window} in {name}, but the padded input only {padded}"
+            )
+            yield InputError("kernel-exceeds-input", message)
+
+
+def beyond_load3d(problem: Convolution, *order: str) -> Iterator[str]:
+    """The reasons for those of Load3D's limits in `order` that the problem passes."""
+    _, height, width = problem.axes
+    pads = (height.pad_before, height.pad_after, width.pad_before, width.pad_after)
+    block_channels = BLOCK_BYTES // dtype_bytes(problem.dtype)
+    beyond = {
+        "stride": max(height.stride, width.stride) > 63,
+        "dilation": max(height.dilation, width.dilation) > 255,
+        "pad": max(pads) > 255,
+        "kernel": max(height.kernel, width.kernel) > 511,
+        "kernel-area": height.kernel * width.kernel * block_channels > 65535,
+    }
+    return (f"load3d-{limit}" for limit in order if beyond[limit])
+
+
+def _patch_fits_l1(geometry: Geometry) -> bool:
+    """The host's test for HW mode: the input of 16 positions of one row, and 16 bias values."""
+    problem = geometry.problem
+    bias_bytes = geometry.bias_bytes
+    if problem.bias and problem.quant_scale:
+        bias_bytes = dtype_bytes(problem.bias_dtype or "float32")
+    return bool(geometry.patch_slab_bytes(1, 16) + 16 * bias_bytes <= geometry.chip.l1_bytes)
+
+
+def _overflows(geometry: Geometry, images: int) -> bool:
+    """Whether the bytes of a padded tensor pass 64 bits."""
+    group, problem = geometry.group, geometry.problem
+    pixels = images * geometry.depth.size * geometry.height.size * geometry.width.size
+    positions = images * geometry.out_depth * geometry.out_height * geometry.out_width
+    out_bytes = 2 if problem.dtype == "int8" else geometry.element_bytes
+    largest = max(
+        BLOCK_BYTES * pixels * group.channel_blocks,
+        geometry.element_bytes * group.reduction * align(group.cout, 16),
+        out_bytes * positions * align(group.cout, geometry.block_channels),
+    )
+    return geometry.merged_groups * largest >= 2**64
