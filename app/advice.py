@@ -26,7 +26,7 @@ def advice(solution: Solution) -> str:
         rule = baseline.assessment.violations[0].rule
         return f"Use this tiling: {whose} tiling breaks rule {rule}, so no speed-up is claimed."
     speedup = theirs.cycles / ours.cycles
-    if solution.objective == "traffic":
+    if solution.objective == "traffic" and ours.traffic != theirs.traffic:
         saving = (
             f"It moves {theirs.traffic / max(ours.traffic, 1):.2f}x fewer bytes than {whose} tiling"
         )

@@ -42,7 +42,7 @@ def solve(
 def solve_record(record: Record, options: Options) -> Solution:
     started = time.perf_counter()
     kernel = kernel_for(record.problem, record.chip, record.target)
-    baseline = _baseline(kernel, record.tiling)
+    baseline = baseline_of(kernel, record.tiling)
     outcome = _cached_search(kernel, record.target, options)
     solution = Solution(
         record.problem,
@@ -63,7 +63,7 @@ def solve_record(record: Record, options: Options) -> Solution:
         ours = assess(kernel, kernel.all_fields(kernel.read(outcome.fields)))
         solution = replace(solution, ours=ours, bound=outcome.bound)
         if options.replay and not outcome.interrupted:
-            solution = replace(solution, second_opinion=_second_opinion(kernel, solution))
+            solution = replace(solution, second_opinion=second_opinion(kernel, solution))
         if options.sensitivity and ours.costing and (theirs := solution.baseline_costing):
             spread = sensitivity(ours.costing, theirs, record.target)
             solution = replace(solution, sensitivity=spread)
@@ -88,14 +88,14 @@ def _limits(options: Options) -> dict[str, Limit]:
     return bounded | {name: Limit(value, value) for name, value in options.fix.items()}
 
 
-def _baseline(kernel: Kernel[Any], given: Fields | None) -> Baseline | None:
+def baseline_of(kernel: Kernel[Any], given: Fields | None) -> Baseline | None:
     answer = kernel.baseline()
     if answer is None:
         return None if given is None else Baseline(assess(kernel, given), origin="given")
     return Baseline(None if answer.tiling is None else assess(kernel, answer.tiling), answer.reason)
 
 
-def _second_opinion(kernel: Kernel[Any], solution: Solution) -> SecondOpinion | None:
+def second_opinion(kernel: Kernel[Any], solution: Solution) -> SecondOpinion | None:
     ours, theirs = solution.costing, solution.baseline_costing
     if ours is None or theirs is None or not kernel.has_replay:
         return None

@@ -1,7 +1,7 @@
 """Boxes: partial tilings in which each variable is confined to one run of its options.
 
 A ladder refines the variables one after another. A long, ordered variable takes several rungs,
-so that whole runs of its options can be dropped at once.
+so that whole runs of its options can be dropped at once. Short ones share a rung.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ Boxes = NDArray[np.int32]
 """A row for each variable and a column for each box, holding the number of the run."""
 
 _LONGEST_SINGLE_RUNG = 128
+_WIDEST_SHARED_RUNG = 64
 _RUN_GROWTH = 1.25
 _RUN_PARTS = 16
 
@@ -31,25 +32,35 @@ class Stage(NamedTuple):
     """A bit for each variable with a run of several options."""
 
 
-class Rung(NamedTuple):
-    """The step from one stage to the next."""
+class _Cut(NamedTuple):
+    """Cuts each run of one variable into shorter ones."""
 
     position: int
     first_child: NDArray[np.intp]
     children: NDArray[np.intp]
 
+
+class Rung(NamedTuple):
+    """The step from one stage to the next."""
+
+    cuts: tuple[_Cut, ...]
+    fanout: float
+
     @property
-    def fanout(self) -> float:
-        return float(self.children.sum()) / len(self.children)
+    def variables(self) -> int:
+        """A bit for each variable that is cut."""
+        return sum({1 << cut.position for cut in self.cuts})
 
     def refine(self, boxes: Boxes) -> tuple[Boxes, NDArray[np.intp]]:
-        """The children of `boxes`, and how many each has."""
-        runs = boxes[self.position]
-        counts = self.children[runs]
-        refined = boxes.repeat(counts, axis=1)
-        offsets = self.first_child[runs] - (counts.cumsum() - counts)
-        refined[self.position] = offsets.repeat(counts) + np.arange(refined.shape[1])
-        return refined, counts
+        """The children of `boxes`, and the column of each one's parent."""
+        parents = np.arange(boxes.shape[1])
+        for position, first_child, children in self.cuts:
+            runs = boxes[position]
+            counts = children[runs]
+            offsets = first_child[runs] - (counts.cumsum() - counts)
+            boxes, parents = boxes.repeat(counts, axis=1), parents.repeat(counts)
+            boxes[position] = offsets.repeat(counts) + np.arange(len(parents))
+        return boxes, parents
 
 
 def _partitions(variable: Variable) -> list[NDArray[np.intp]]:
@@ -81,7 +92,14 @@ class Ladder:
     def _climb(self, variable: Variable, starts: NDArray[np.intp]) -> None:
         position, (previous, touched, undecided) = variable.position, self.stages[-1]
         first_child = starts.searchsorted(previous[position])
-        self.rungs.append(Rung(position, first_child, np.diff(first_child, append=len(starts))))
+        cut = _Cut(position, first_child, np.diff(first_child, append=len(starts)))
+        rung = Rung((cut,), len(starts) / len(first_child))
+        if self.rungs and not undecided & touched:
+            last = self.rungs[-1]
+            if last.fanout * rung.fanout <= _WIDEST_SHARED_RUNG:
+                rung = Rung((*last.cuts, cut), last.fanout * rung.fanout)
+                del self.rungs[-1], self.stages[-1]
+        self.rungs.append(rung)
         if len(starts) == variable.size:
             undecided &= ~(1 << position)
         refined = (*previous[:position], starts, *previous[position + 1 :])

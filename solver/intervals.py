@@ -11,6 +11,7 @@ from tilesat.solver.boxes import Boxes, Ladder
 
 Goal = tuple[Num, int]
 """An expression and the end of its interval that is wanted."""
+_EndRecipe = tuple[int, Callable[..., Array], list[int]]
 
 
 class _Lookup(NamedTuple):
@@ -61,6 +62,7 @@ class Evaluator:
         for node in self._nodes:
             kind = np.bool_ if node.is_truth else np.float64
             self._constants += (kind(node.low), kind(node.high))
+        self._recipes: list[list[_EndRecipe]] = [[] for _ in self._nodes]
         self._arguments = []
         for node in self._nodes:
             reads = node.depends
@@ -94,30 +96,36 @@ class Evaluator:
             if not (needed[low] or needed[low + 1]) or not self._reads[index] & stage.touched:
                 continue
             node = self._nodes[index]
-            arguments = self._arguments[index]
-            exact = not node.depends & stage.undecided
             if isinstance(node, Table):
                 lookups += self._lookups(node, level, needed)
-            elif exact:
-                if node.op in IMPLIED_OPS:
-                    arguments = arguments[:1]
+            elif node.depends & stage.undecided:
+                for end, function, operands in self._recipes[index] or self._prepare(node):
+                    if needed[end]:
+                        finished = []
+                        for register in operands:
+                            if not needed[register]:
+                                needed[register] = True
+                                finished.append(register)
+                        steps.append((function, operands, end, end, finished))
+            else:
+                operands = self._arguments[index][: 1 if node.op in IMPLIED_OPS else None]
                 finished = []
-                for register in arguments:
+                for register in operands:
                     for end in (register, register + 1):
                         if not needed[end]:
                             needed[end] = True
                             finished.append(end)
-                steps.append((EXACT[node.op], arguments, low, low + 1, finished))
-            else:
-                for end, (function, sources) in enumerate(interval_recipes(node), low):
-                    if needed[end]:
-                        operands = [arguments[position] + side for position, side in sources]
-                        finished = [register for register in operands if not needed[register]]
-                        for register in finished:
-                            needed[register] = True
-                        steps.append((function, operands, end, end, finished))
+                steps.append((EXACT[node.op], operands, low, low + 1, finished))
         steps.reverse()
         return Program(self._constants, lookups, steps, results)
+
+    def _prepare(self, node: Expr) -> list[_EndRecipe]:
+        arguments = self._arguments[node.index]
+        self._recipes[node.index] = [
+            (end, function, [arguments[position] + side for position, side in sources])
+            for end, (function, sources) in enumerate(interval_recipes(node), 2 * node.index)
+        ]
+        return self._recipes[node.index]
 
     def _lookups(self, table: Table, level: int, needed: bytearray) -> list[_Lookup]:
         stage, low = self._ladder.stages[level], 2 * table.index

@@ -18,9 +18,11 @@ from tilesat.solver.formulation import Formulation
 from tilesat.solver.intervals import Evaluator, Goal, Program
 
 _FIRST_WIDTH = 2000
+# Rules reject most children far more cheaply than bounds do, so more are made than are bounded.
+_OVERSHOOT = 4
 _WIDEST = 64_000
 # Bounding costs about as much for one box as for this many, so smaller sets are refined unbounded.
-_WORTH_BOUNDING = 1000
+_WORTH_BOUNDING = 2000
 # Arrays of this length stay in cache.
 _BATCH = 8192
 _MOST_WAITING = 200_000
@@ -51,6 +53,15 @@ def _joined(piles: Sequence[_Pile]) -> _Pile:
         return piles[0]
     boxes, bounds = zip(*piles, strict=True)
     return _Pile(np.concatenate(boxes, axis=1), np.concatenate(bounds))
+
+
+def _best(piles: Sequence[_Pile], count: int) -> tuple[_Pile, list[_Pile]]:
+    """The `count` boxes with the lowest bounds, and the others."""
+    pile = _joined(piles)
+    if pile.size <= count:
+        return pile, []
+    ranking = pile.bounds.argsort(kind="stable")
+    return pile.select(ranking[:count]), [pile.select(ranking[count:])]
 
 
 def _all_true(truths: Sequence[Array], size: int) -> NDArray[np.bool_]:
@@ -129,37 +140,33 @@ class Screen:
 
     def _advance(self, level: int) -> None:
         rung = self.ladder.rungs[level]
-        rough, bounded = self._rough[level], self._bounded[level]
-        if sum(pile.size for pile in rough) * rung.fanout > _WORTH_BOUNDING and level > 0:
-            rough = self._with_bounds(level, _joined(rough))
-        self._rough[level], self._bounded[level] = [], []
-        if not rough and not bounded:
+        rough, self._rough[level] = self._rough[level], []
+        if level > 0 and sum(pile.size for pile in rough) * rung.fanout > _WORTH_BOUNDING:
+            best, self._rough[level] = _best(rough, self._width)
+            rough = self._with_bounds(level, best)
+        if not rough and not self._bounded[level]:
             return
-        parents = _joined(bounded + rough)
-        quota = max(int(self._width / rung.fanout), 16)
-        if parents.size > quota:
-            ranking = parents.bounds.argsort(kind="stable")
-            self._bounded[level] = [parents.select(ranking[quota:])]
-            parents = parents.select(ranking[:quota])
-        boxes, counts = rung.refine(parents.boxes)
-        children = _Pile(boxes, parents.bounds.repeat(counts))
-        if (legal := self._newly_decided("rules", self._constraints, level + 1, boxes)) is not None:
+        quota = max(int(_OVERSHOOT * self._width / rung.fanout), 1)
+        parents, self._bounded[level] = _best(self._bounded[level] + rough, quota)
+        boxes, parent_of = rung.refine(parents.boxes)
+        children = _Pile(boxes, parents.bounds[parent_of])
+        if (legal := self._may_meet("rules", self._constraints, level + 1, boxes)) is not None:
             children = children.select(legal)
         if self._scouting and level + 1 < self._last:
-            liked = self._newly_decided("preferences", self._preferences, level + 1, children.boxes)
+            liked = self._may_meet("preferences", self._preferences, level + 1, children.boxes)
             if liked is not None and liked.any():
                 self._deferred[level + 1].append(children.select(~liked))
                 children = children.select(liked)
         if children.size:
             self._rough[level + 1].append(children)
 
-    def _newly_decided(
+    def _may_meet(
         self, kind: str, conditions: Sequence[Expr], level: int, boxes: Boxes
     ) -> NDArray[np.bool_] | None:
-        """Which boxes meet the conditions whose last variable this level decides, if any."""
+        """Which boxes may meet the conditions whose last variable was just cut; None if none is."""
         if (kind, level) not in self._programs:
-            before, after = (self.ladder.stages[i].undecided for i in (level - 1, level))
-            goals = [(c, HIGH) for c in conditions if c.depends & before and not c.depends & after]
+            cut, touched = self.ladder.rungs[level - 1].variables, self.ladder.stages[level].touched
+            goals = [(c, HIGH) for c in conditions if c.depends & cut and not c.depends & ~touched]
             self._programs[kind, level] = self.evaluator.compile(level, goals)
         program = self._programs[kind, level]
         return _all_true(program.run(boxes), boxes.shape[1]) if program.results else None
@@ -167,8 +174,8 @@ class Screen:
     def _with_bounds(self, level: int, pile: _Pile) -> list[_Pile]:
         """The boxes that may be legal and may beat the incumbent, each with its own bound."""
         if ("bounds", level) not in self._programs:
-            undecided = self.ladder.stages[level].undecided
-            goals: list[Goal] = [(c, HIGH) for c in self._constraints if c.depends & undecided]
+            touched = self.ladder.stages[level].touched
+            goals: list[Goal] = [(c, HIGH) for c in self._constraints if c.depends & ~touched]
             program = self.evaluator.compile(level, [(self.objective, LOW), *goals])
             self._programs["bounds", level] = program
         self.boxes_bounded += pile.size
@@ -182,9 +189,10 @@ class Screen:
         return [pile for pile in survivors if pile.size]
 
     def _judge_tilings(self) -> None:
-        piles, self._rough[self._last] = self._rough[self._last], []
-        better = self._with_bounds(self._last, _joined(piles)) if piles else []
-        if not better:
+        if not self._rough[self._last]:
+            return
+        best, self._rough[self._last] = _best(self._rough[self._last], 2 * self._width)
+        if not (better := self._with_bounds(self._last, best)):
             return
         tilings = _joined(better)
         tilings = tilings.select(tilings.bounds.argsort(kind="stable"))

@@ -90,11 +90,14 @@ class Geometry:
     @property
     def rows_fit_l1(self) -> bool:
         """The host's test for M mode: whole input rows for 16 positions, and 16 bias values."""
-        problem = self.problem
-        bias_bytes = self.bias_element_bytes if problem.bias else 0
-        if problem.bias and problem.quant_scale:
-            bias_bytes = dtype_bytes(problem.bias_dtype or "float32")
-        return bool(self.row_slab_bytes(16) + 16 * bias_bytes <= self.chip.l1_bytes)
+        return bool(self.row_slab_bytes(16) + 16 * self.given_bias_bytes <= self.chip.l1_bytes)
+
+    @property
+    def given_bias_bytes(self) -> int:
+        """One value of the bias tensor as the host sees it, also with `quant_scale`; 0 without."""
+        if self.problem.bias and self.problem.quant_scale:
+            return dtype_bytes(self.problem.bias_dtype or "float32")
+        return self.bias_bytes
 
     @property
     def path(self) -> Path:
@@ -108,6 +111,22 @@ class Geometry:
     def m_extent(self) -> int:
         """What `mDim` cuts: output rows in HW mode, else the positions of a plane."""
         return self.out_height if self.hw_mode else self.out_height * self.out_width
+
+    @property
+    def images(self) -> int:
+        """A `single_core` slice is that of one image."""
+        return self.problem.batch if self.slice is None else 1
+
+    @property
+    def split_extents(self) -> tuple[int, ...]:
+        """What the five dims cut: images, merged groups, depths, padded channels, positions."""
+        channels = align(self.group.cout, 16)
+        return self.images, self.merged_groups, self.out_depth, channels, self.m_extent
+
+    @property
+    def out_granule(self) -> int:
+        """The output's channels are written in multiples of this."""
+        return 1 if self.pointwise else min(self.block_channels, 16)
 
     @property
     def out_bytes(self) -> int:
@@ -134,9 +153,8 @@ class Geometry:
     @property
     def output_bytes(self) -> int:
         """What the Fixpipes of all cores write."""
-        granule = 1 if self.pointwise else min(self.block_channels, 16)
         positions = self.problem.batch * self.out_depth * self.out_height * self.out_width
-        return self.out_bytes * positions * align(self.problem.cout, granule)
+        return self.out_bytes * positions * align(self.problem.cout, self.out_granule)
 
     @property
     def footprint(self) -> int:

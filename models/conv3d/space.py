@@ -2,6 +2,7 @@
 
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, Geometry
 from tilesat.models.conv3d.legality import keeps_depth_taps, shares_channels
+from tilesat.models.conv3d.split import part_count
 from tilesat.models.conv3d.tiling import DIM_FIELDS, Tiling, shares
 from tilesat.models.expr import (
     Num,
@@ -83,6 +84,9 @@ def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
     space.require((steps - 1) * step_k < geometry.padded_reduction)
     space.require(any_of(bypass, weight_resident, not_(eq(weight_chunk, reduction))))
 
+    space.prefer(any_of(input_double, input_resident))
+    space.prefer(any_of(weight_double, weight_resident, bypass))
+    space.prefer(bias_resident)
     space.prefer(any_of(input_resident, eq(m_tiles, 1)))
     space.prefer(any_of(weight_resident, eq(n_tiles, 1)))
 
@@ -156,28 +160,19 @@ def _splits(geometry: Geometry, space: Space) -> list[tuple[int, ...]]:
     """Rows of the five dims and the three `singleCore` fields."""
     if (part := geometry.slice) is not None:
         return [(1, 1, 1, 1, 1, part.cout, part.dout, part.m)]
-    cores, problem = geometry.chip.cores, geometry.problem
-    padded_cout = round_up(geometry.group.cout, 16)
-    extents = (
-        problem.batch,
-        geometry.merged_groups,
-        geometry.out_depth,
-        padded_cout,
-        geometry.m_extent,
-    )
-    rows: list[tuple[int, ...]] = [()]
-    used = {(): 1}
-    for name, extent in zip(DIM_FIELDS, extents, strict=True):
-        dims = range(1, cores + 1)
+    cores = geometry.chip.cores
+    launched: dict[tuple[int, ...], int] = {(): 1}
+    for name, extent in zip(DIM_FIELDS, geometry.split_extents, strict=True):
+        dims = list(range(1, cores + 1))
         # Of the dims that give equal shares, the smallest launches the fewest cores.
         if not space.is_limited(name):
-            dims = [dim for dim in dims if cdiv(extent, cdiv(extent, dim)) == dim]
+            dims = [dim for dim in dims if part_count(extent, dim) == dim]
             if name == "nDim":
                 dims = [dim for dim in dims if shares_channels(geometry, dim)]
-        used = {
+        launched = {
             (*row, dim): count * dim
-            for row, count in used.items()
+            for row, count in launched.items()
             for dim in dims
             if count * dim <= cores
         }
-    return [(*row, *shares(geometry, row[3], row[2], row[4])) for row in used]
+    return [(*row, *shares(geometry, row[3], row[2], row[4])) for row in launched]

@@ -25,6 +25,10 @@ def parts(extent: int, dim: int) -> list[range]:
     return [range(start, min(start + share, extent)) for start in range(0, extent, share)]
 
 
+def part_count(extent: int, dim: int) -> int:
+    return cdiv(extent, cdiv(extent, dim))
+
+
 def channel_parts(cout: int, dim: int) -> list[range]:
     *full, last = parts(align(cout, 16), dim)
     return [*full, range(last.start, cout)]
