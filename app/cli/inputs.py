@@ -1,15 +1,15 @@
 """The arguments that say what to work on: files, one problem as flags, and the chip."""
 
-import re
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import Any
 
+from tilesat.formats.cells import parse_value, whole_number
 from tilesat.formats.chipfile import load_chip, parse_parameters
-from tilesat.formats.read import read_records
+from tilesat.formats.read import is_onnx, read_records
 from tilesat.models.chip import CONSTANT_SETS, Chip, chip_named
 from tilesat.models.errors import InputError
-from tilesat.models.problem import problem_from_record
+from tilesat.models.problem import Gemm, Problem, problem_from_record
 from tilesat.records import BadRecord, Record
 from tilesat.training import gradients
 
@@ -44,6 +44,8 @@ _SWITCHES = {
     "trans_a": "A is stored transposed",
     "trans_b": "B is stored transposed",
 }
+# Beside files, these flags change every record; the others describe one problem only.
+_OVERRIDES = ("dtype", "hf32", "batch")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -56,7 +58,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON line per record")
     parser.add_argument("--training", action="store_true", help="add both gradients of each layer")
     parser.add_argument("--target", help="forward kernel: ops-nn (default) or asc-devkit")
-    problem = parser.add_argument_group("one problem as flags")
+    parser.add_argument(
+        "--dim",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set a symbolic size of an ONNX model",
+    )
+    parser.add_argument(
+        "--profile", metavar="FILE", help="a kernel_details.csv with the layers' measured times"
+    )
+    problem = parser.add_argument_group(
+        "one problem as flags", f"Beside files, {_override_flags()} change every record."
+    )
     for key, meaning in _VALUE_FLAGS.items():
         problem.add_argument(_flag(key), dest=key, help=meaning)
     for key, meaning in _SWITCHES.items():
@@ -79,6 +93,10 @@ def add_chip_arguments(parser: ArgumentParser) -> None:
 
 def _flag(key: str) -> str:
     return "--" + key.replace("_", "-")
+
+
+def _override_flags() -> str:
+    return ", ".join(map(_flag, _OVERRIDES))
 
 
 def assignments(flag: str, texts: list[str]) -> dict[str, str]:
@@ -111,42 +129,62 @@ def records(arguments: Namespace) -> list[Record | BadRecord]:
     """Every record that the arguments name, in order, each with its chip."""
     chips = ChipChoice(arguments)
     found = []
-    for record in _read(arguments):
+    for record in _from_sources(arguments) if arguments.sources else [_from_flags(arguments)]:
         if isinstance(record, Record):
             found += _prepared(record, chips, arguments)
         else:
             found.append(record)
+    if arguments.profile:
+        from tilesat.formats.measured import with_measured_times
+
+        return with_measured_times(found, arguments.profile)
     return found
 
 
-def _read(arguments: Namespace) -> list[Record | BadRecord]:
-    flags = {key: getattr(arguments, key) for key in (*_VALUE_FLAGS, *_SWITCHES)}
-    flags = {key: value for key, value in flags.items() if value is not None}
-    if arguments.sources:
-        if flags:
-            message = (
-                f"{_flag(next(iter(flags)))} describes one problem; give flags or files, not both"
-            )
-            raise InputError("bad-value", message)
-        return [record for source in arguments.sources for record in read_records(source)]
-    if not flags:
-        raise InputError("no-input", "give a file, a bundled network, - or one problem as flags")
+def _flag_values(arguments: Namespace) -> dict[str, Any]:
+    texts = {key: getattr(arguments, key) for key in _VALUE_FLAGS}
+    values = {key: parse_value(key, text) for key, text in texts.items() if text is not None}
+    return values | {key: True for key in _SWITCHES if getattr(arguments, key)}
+
+
+def _dims(arguments: Namespace) -> dict[str, int]:
+    if arguments.dim and not any(map(is_onnx, arguments.sources)):
+        raise InputError("bad-value", "--dim sets a size of an ONNX model, and none is given")
+    texts = assignments("--dim", arguments.dim)
+    return {name: whole_number(f"--dim {name}", text) for name, text in texts.items()}
+
+
+def _from_flags(arguments: Namespace) -> Record | BadRecord:
+    _dims(arguments)
     try:
-        return [Record(problem_from_record({k: _parsed(k, v) for k, v in flags.items()}))]
+        if values := _flag_values(arguments):
+            return Record(problem_from_record(values))
     except InputError as error:
-        return [BadRecord.of(error)]
+        return BadRecord.of(error)
+    raise InputError("no-input", "give a file, a bundled network, - or one problem as flags")
 
 
-def _parsed(key: str, text: Any) -> Any:
-    if text is True or key in ("op", "dtype", "out_dtype", "bias_dtype", "api", "name"):
-        return text
-    try:
-        numbers = [int(part) for part in re.split("[x,]", text)]
-    except ValueError:
-        raise InputError("bad-value", f"{key}: {text!r} is not a size") from None
-    if key == "single_core":
-        return dict(zip(("cout", "dout", "m"), numbers, strict=False))
-    return numbers if len(numbers) > 1 else numbers[0]
+def _from_sources(arguments: Namespace) -> list[Record | BadRecord]:
+    changes, dims = _flag_values(arguments), _dims(arguments)
+    if refused := [_flag(key) for key in changes if key not in _OVERRIDES]:
+        message = f"{refused[0]} describes one problem; files take only {_override_flags()}"
+        raise InputError("bad-value", message)
+    # A misspelt type is one error, not one for each record.
+    changes = {key: getattr(Problem(**changes), key) for key in changes}
+    found = [record for source in arguments.sources for record in read_records(source, dims)]
+    return [_overridden(record, changes) for record in found] if changes else found
+
+
+def _overridden(record: Record | BadRecord, changes: dict[str, Any]) -> Record | BadRecord:
+    if isinstance(record, BadRecord):
+        return record
+    problem = record.problem
+    if isinstance(problem, Gemm) and "batch" in changes:
+        message = "--batch cannot tell which size of a gemm holds the batch; for ONNX, use --dim"
+        return BadRecord("bad-value", message, record.source, problem)
+    if changes.get("dtype", problem.dtype) != problem.dtype:
+        problem = problem.replace(out_dtype=None, bias_dtype=None, hf32=False, quant_scale=False)
+    return replace(record, problem=problem.replace(**changes))
 
 
 def _prepared(record: Record, chips: ChipChoice, arguments: Namespace) -> list[Record | BadRecord]:

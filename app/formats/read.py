@@ -1,24 +1,99 @@
-"""Reads records from any source."""
+"""Reads records from any source: finds its format, and hands it to that format's reader."""
 
-import sys
+import os
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 
-import msgspec
-
+from tilesat.formats import layerlist, profile
+from tilesat.formats.source import STANDARD_INPUT, naming, read_text, source_name
+from tilesat.formats.table import find_table
 from tilesat.models.errors import InputError
-from tilesat.records import BadRecord, Record, record_from_json
+from tilesat.models.problem import PROBLEM_KEYS
+from tilesat.records import BadRecord, Record
 from tilesat.scenarios import networks
 
+MOST_RECORDS = 200_000
 
-def read_records(source: str | Path) -> list[Record | BadRecord]:
-    """The records of a file, of a bundled network, or of standard input for "-"."""
-    path = networks().get(str(source), Path(source))
-    data = sys.stdin.buffer.read() if source == "-" else path.read_bytes()
-    records: list[Record | BadRecord] = []
-    for number, line in enumerate(data.splitlines(), 1):
-        where = f"{source}:{number}"
-        try:
-            records.append(record_from_json(msgspec.json.decode(line), where))
-        except InputError as error:
-            records.append(BadRecord.of(error, where))
+_FORMATS = {
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".toml": "toml",
+    ".csv": "table",
+    ".tsv": "table",
+    ".log": "log",
+}
+_LOG_LINE = re.compile(r'^[^"\n]{0,300}?\[[A-Z]{4,7}\] ?\w{1,30}\(\d+,', re.MULTILINE)
+_TOML_START = re.compile(r"(?:\s|#.*+)*+(?:\[\[? *[A-Za-z_][\w.]*+ *\]|[\w.\"]++ *=)")
+
+
+def read_records(
+    source: str | Path, dims: Mapping[str, int] | None = None
+) -> list[Record | BadRecord]:
+    """The records of a file, of a bundled network, or of standard input for "-".
+
+    `dims` sets an ONNX model's symbolic sizes. A record that cannot be read takes its place as a
+    `BadRecord`; a source that cannot be read at all raises `InputError`.
+    """
+    with naming(source):
+        records = list(islice(_records(source, dims or {}), MOST_RECORDS + 1))
+        if len(records) > MOST_RECORDS:
+            raise InputError("too-large", f"a file may hold {MOST_RECORDS:,} records at most")
+        if not records:
+            raise InputError("empty", "the file holds no layer")
     return records
+
+
+def is_onnx(source: str | Path) -> bool:
+    return Path(source).suffix.lower() == ".onnx"
+
+
+def _records(source: str | Path, dims: Mapping[str, int]) -> Iterable[Record | BadRecord]:
+    name = source_name(source)
+    location = source if source == STANDARD_INPUT else _located(source)
+    if is_onnx(source):
+        return _onnx_records(name, dims)
+    kind = _FORMATS.get(Path(location).suffix.lower())
+    # Other programs' lines in a log may hold any bytes.
+    text = read_text(location, "replace" if kind == "log" else "strict")
+    if kind in (None, "table"):
+        table = find_table(text, (*PROBLEM_KEYS, *profile.COLUMNS))
+        if table is not None:
+            read = profile.profile_records if profile.is_profile(table) else layerlist.table_records
+            return read(table, name)
+        if kind and text.strip():
+            example = "name,cin,cout,input,kernel"
+            raise InputError("no-header", f"no row names the columns, as in {example!r}")
+    if kind == "log" or (kind is None and _LOG_LINE.search(text)):
+        from tilesat.formats.cannlog import log_records
+
+        return log_records(text, name)
+    if kind == "toml" or (kind is None and _TOML_START.match(text)):
+        return layerlist.toml_records(text, name)
+    return layerlist.json_records(text, name)
+
+
+def _located(source: str | Path) -> Path:
+    """A file goes before a bundled network of the same name; a folder does not."""
+    bundled = networks()
+    typed = str(source).lower()
+    if typed in bundled and not os.path.isfile(source):
+        return bundled[typed]
+    if not os.path.exists(source):
+        nearest = get_close_matches(typed[:100], bundled, n=1)
+        hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+        raise InputError("no-such-file", f"no such file or bundled network{hint}")
+    return Path(source)
+
+
+def _onnx_records(path: str, dims: Mapping[str, int]) -> Iterable[Record | BadRecord]:
+    try:
+        from tilesat.formats.onnxfile import onnx_records
+    except ImportError:
+        raise InputError(
+            "missing-extra", "reading ONNX needs: pip install 'tilesat[onnx]'"
+        ) from None
+    return onnx_records(path, dims)

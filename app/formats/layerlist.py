@@ -1,0 +1,148 @@
+"""Layer lists in JSON, TOML and CSV. A JSON file may also be one of CANN's tuning banks."""
+
+import math
+import re
+import tomllib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tilesat.formats.cells import parse_values
+from tilesat.formats.jsontext import json_values
+from tilesat.formats.table import Table
+from tilesat.models.errors import InputError
+from tilesat.models.problem import problem_from_record
+from tilesat.models.values import checked
+from tilesat.records import BadRecord, Record, record_from_json
+
+DEEPEST_NESTING = 32
+LARGEST_TOML = 2**22
+_LARGEST_NUMBER = 10**100
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# The decoder's time and memory grow with the square of the number of parts in a dotted key.
+_LONG_DOTTED_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){32}""")
+
+
+def json_records(text: str, name: str) -> Iterator[Record | BadRecord]:
+    for line, value in json_values(text):
+        where = f"{name}:{line}"
+        if (listed := _listed(value)) is None:
+            yield attempted(partial(_record, value, name), where)
+        else:
+            for number, layer in enumerate(listed[1], 1):
+                yield attempted(partial(_record, layer, name), f"{where}#{number}")
+
+
+def toml_records(text: str, name: str) -> Iterator[Record | BadRecord]:
+    document = _toml_document(text)
+    if (listed := _listed(document)) is None:
+        if document:
+            yield attempted(partial(_record, document, name), name)
+        return
+    key, layers = listed
+    header = re.compile(rf"\s*\[\[\s*{re.escape(key)}\s*\]\]")
+    places = [f"{name}:{n}" for n, line in enumerate(text.split("\n"), 1) if header.match(line)]
+    if len(places) != len(layers):
+        places = [f"{name}#{number}" for number in range(1, len(layers) + 1)]
+    for layer, where in zip(layers, places, strict=True):
+        yield attempted(partial(_record, layer, name), where)
+
+
+def table_records(table: Table, name: str) -> Iterator[Record | BadRecord]:
+    for line, row in table.rows():
+        yield attempted(partial(_row_record, row), f"{name}:{line}")
+
+
+def attempted(read: Callable[[str], Record | BadRecord], where: str) -> Record | BadRecord:
+    """The record that `read` makes for the place `where`, or its fault."""
+    try:
+        return read(where)
+    except InputError as error:
+        return BadRecord.of(error, where)
+
+
+def _row_record(row: dict[str, str] | InputError, where: str) -> Record:
+    if isinstance(row, InputError):
+        raise row
+    try:
+        return Record(problem_from_record(parse_values(row)), source=where)
+    except InputError as error:
+        named = f"{row['name'][:60]}: " if row.get("name") else ""
+        raise InputError(error.reason, f"{named}{error}") from None
+
+
+def _toml_document(text: str) -> dict[str, Any]:
+    if len(text) > LARGEST_TOML:
+        raise InputError("too-large", f"TOML may have {LARGEST_TOML:,} characters; use JSON Lines")
+    if _LONG_DOTTED_KEY.search(text):
+        raise InputError("bad-toml", "keys are nested too deeply")
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError("bad-toml", f"not valid TOML: {error}") from None
+
+
+def _listed(document: object) -> tuple[str, list[object]] | None:
+    """The key and layers of a document such as {"layers": [..]}. Its other keys are defaults."""
+    if not isinstance(document, dict):
+        return None
+    keys = [
+        key
+        for key, value in document.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict | InputError)
+    ]
+    if len(keys) != 1 or any(key.lower() == "problem" for key in document.keys() - keys):
+        return None
+    defaults = {key.lower(): value for key, value in document.items() if key not in keys}
+    return keys[0], [_with_defaults(layer, defaults) for layer in document[keys[0]]]
+
+
+def _with_defaults(layer: object, defaults: dict[str, object]) -> object:
+    if not isinstance(layer, dict):
+        return layer
+    for key, value in layer.items():
+        if key.lower() == "problem":
+            return layer | {key: _with_defaults(value, defaults)}
+    own = {key.lower() for key in layer}
+    return {key: value for key, value in defaults.items() if key not in own} | layer
+
+
+def _record(value: object, name: str, where: str) -> Record | BadRecord:
+    _require_plain(value, "the record", 0)
+    if isinstance(value, dict):
+        if len({key.lower() for key in value}) < len(value):
+            raise InputError("repeated-key", "a key is given twice, in different letter case")
+        if "info_dict" in value or "knowledge" in value:
+            from tilesat.formats.bank import record_from_entry, soc_of_bank
+
+            return record_from_entry(value, soc_of_bank(Path(name)), where)
+        if value.get("status") == "invalid" and "problem" not in value:
+            # An earlier command's line for a bad record.
+            return BadRecord(*(checked(key, value.get(key), str) for key in ("reason", "message")))
+    return record_from_json(value, where)
+
+
+def _require_plain(value: object, key: str, depth: int) -> None:
+    """Refuse what the decoders let through, but JSON cannot hold or a file cannot store."""
+    if isinstance(value, InputError):
+        raise value
+    if isinstance(value, int | float):
+        if not abs(value) < _LARGEST_NUMBER:
+            fault = (
+                "not a number" if isinstance(value, float) and math.isnan(value) else "too large"
+            )
+            raise InputError("bad-value", f"{key[:60]}: the value is {fault}")
+    elif isinstance(value, str):
+        if not value.isascii() and _SURROGATE.search(value):
+            raise InputError("bad-value", f"{key[:60]}: the text has half a character")
+    elif depth > DEEPEST_NESTING:
+        raise InputError("bad-value", f"{key[:60]}: nested over {DEEPEST_NESTING} levels deep")
+    elif isinstance(value, dict):
+        for name, member in value.items():
+            _require_plain(member, name, depth + 1)
+    elif isinstance(value, list):
+        for member in value:
+            _require_plain(member, key, depth + 1)
+    elif value is not None:
+        raise InputError("bad-value", f"{key[:60]}: put a date or time in quotes")
