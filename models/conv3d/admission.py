@@ -202,11 +202,8 @@ def beyond_load3d(problem: Convolution, *order: str) -> Iterator[str]:
 
 def _patch_fits_l1(geometry: Geometry) -> bool:
     """The host's test for HW mode: the input of 16 positions of one row, and 16 bias values."""
-    problem = geometry.problem
-    bias_bytes = geometry.bias_bytes
-    if problem.bias and problem.quant_scale:
-        bias_bytes = dtype_bytes(problem.bias_dtype or "float32")
-    return bool(geometry.patch_slab_bytes(1, 16) + 16 * bias_bytes <= geometry.chip.l1_bytes)
+    needed = geometry.patch_slab_bytes(1, 16) + 16 * geometry.given_bias_bytes
+    return bool(needed <= geometry.chip.l1_bytes)
 
 
 def _overflows(geometry: Geometry, images: int) -> bool:

@@ -63,15 +63,10 @@ def _candidates(geometry: Geometry) -> list[tuple[int, ...]]:
 def _costed_splits(geometry: Geometry) -> Iterator[tuple[Split, int]]:
     """The tiler's estimate. Rounding can decide a tie, so the order of operations is CANN's."""
     group, depth, grouped = geometry.group, geometry.out_depth, geometry.problem.groups != 1
-    plane, positions = (
-        geometry.height.size * geometry.width.size,
-        geometry.out_height * geometry.out_width,
-    )
-    n_blocks = cdiv(group.cout, 16)
-    taps, k_blocks = (
-        group.slabs * geometry.block_channels,
-        group.reduction // geometry.block_channels,
-    )
+    plane = geometry.height.size * geometry.width.size
+    positions = geometry.out_height * geometry.out_width
+    read_channels = group.slabs * geometry.block_channels
+    n_blocks, k_blocks = cdiv(group.cout, 16), group.reduction // geometry.block_channels
     batch, channels = float(geometry.problem.batch), float(16 * n_blocks)
     for split in map(Split._make, _candidates(geometry)):
         batch_dim, group_dim, depth_dim, m_dim, n_dim = split
@@ -81,7 +76,7 @@ def _costed_splits(geometry: Geometry) -> Iterator[tuple[Split, int]]:
             m_blocks = float(cdiv(positions, 16)) / m_dim
         images = batch / batch_dim
         terms = [
-            images * depth / depth_dim * plane / m_dim * taps / _L2_RATE,
+            images * depth / depth_dim * plane / m_dim * read_channels / _L2_RATE,
             channels / n_dim * group.reduction * batch / batch_dim / _L2_RATE,
             images * channels / n_dim * depth / depth_dim * positions / m_dim / _L2_RATE,
             images * n_blocks / n_dim * depth / depth_dim * k_blocks * m_blocks,

@@ -117,7 +117,7 @@ def _has_rows_too_wide_for_conv2d(geometry: Geometry) -> bool:
 def _waste(geometry: Geometry) -> Iterator[str]:
     share = useful_macs(geometry) / cube_macs(geometry)
     if share < _SUBSTANTIAL_SHARE and (causes := "; ".join(_causes_of_waste(geometry))):
-        percent = f"{100 * share:.2g}" if share >= 0.001 else "under 0.1"
+        percent = f"only {100 * share:.2g}" if share >= 0.001 else "under 0.1"
         yield f"Whatever the tiling, {percent}% of the cube's work is useful: {causes}."
 
 

@@ -8,7 +8,6 @@ from typing import cast
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, Geometry
 from tilesat.models.conv3d.tiling import SLICE_FIELDS, Tiling, free_fields
 from tilesat.models.expr import align, cdiv
-from tilesat.models.problem import dtype_bytes
 
 _OPERATOR_SPELLINGS = {
     "padUp": "padTop",
@@ -128,16 +127,15 @@ def _problem_fields(geometry: Geometry) -> dict[str, int]:
 
 def _vector_fields(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
     """The piece of a tile that a vector core scales at once, as CANN's tiler sizes it."""
-    problem = geometry.problem
-    if not problem.quant_scale:
+    if not geometry.problem.quant_scale:
         return dict.fromkeys(_VECTOR_FIELDS, 0)
-    bias_bytes = dtype_bytes(problem.bias_dtype or "float32") if problem.bias else 2
+    bias_bytes = geometry.given_bias_bytes or 2
     resident = (4 + bias_bytes) * tiling.core_cout <= _MOST_RESIDENT_SCALE_BYTES
     # A 16-bit bias is kept a second time, as float32.
     channel_bytes = 8 if bias_bytes == 4 else 10
-    room = geometry.chip.ub_bytes - channel_bytes * (
-        tiling.core_cout if resident else tiling.tile_n
-    )
+    channels = tiling.core_cout if resident else tiling.tile_n
+    room = geometry.chip.ub_bytes - channel_bytes * channels
+    # Each value of a piece is held as int32 and again in the output's 16 bits.
     blocks = cdiv(tiling.tile_n, 16)
     pieces = cdiv(blocks, max(room // (6 * tiling.tile_m * 16), 1))
     return {
