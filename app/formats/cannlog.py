@@ -83,7 +83,8 @@ class _Call:
         bank_hit = self.word(_ORIGIN, "(knowledge|fast)_tiling") == "knowledge"
         dims = self.numbers(_SHAPE, *DIM_FIELDS)
         tiling = self.numbers(_DECISION) | {name: dims[name] for name in DIM_FIELDS}
-        if _DERIVED in self.messages:
+        # The kernel tells a pointwise bank entry, with its extra rule, by its lack of tails.
+        if _DERIVED in self.messages and not (pointwise and bank_hit):
             derived = self.numbers(_DERIVED)
             tiling |= {name: derived[name] for name in _TAILS if name in derived}
         if pointwise and not bank_hit:
@@ -151,7 +152,7 @@ def _problem(call: _Call) -> Conv3d:
 
 
 def _heuristic_tails(problem: Conv3d, logged: dict[str, int]) -> dict[str, int]:
-    """The tails that CANN's tiler gave. Without them a pointwise tiling counts as a bank entry."""
+    """The tails that CANN's tiler gives, if it picks the logged chunks."""
     if problem.soc not in CHIPS or all(name in logged for name in _TAILS):
         return {}
     chosen = operator_for(problem).heuristic(problem, CHIPS[problem.soc]).tiling

@@ -35,7 +35,7 @@ def json_records(text: str, name: str) -> Iterator[Record | BadRecord]:
 
 
 def toml_records(text: str, name: str) -> Iterator[Record | BadRecord]:
-    document = _toml_document(text)
+    document = toml_document(text)
     if (listed := _listed(document)) is None:
         if document:
             yield attempted(partial(_record, document, name), name)
@@ -72,7 +72,7 @@ def _row_record(row: dict[str, str] | InputError, where: str) -> Record:
         raise InputError(error.reason, f"{named}{error}") from None
 
 
-def _toml_document(text: str) -> dict[str, Any]:
+def toml_document(text: str) -> dict[str, Any]:
     if len(text) > LARGEST_TOML:
         raise InputError("too-large", f"TOML may have {LARGEST_TOML:,} characters; use JSON Lines")
     if _LONG_DOTTED_KEY.search(text):

@@ -118,7 +118,7 @@ def _fits(row: Row, layers: Iterable[Problem]) -> dict[Problem, int]:
     if not row.has_shapes:
         return {}
     readings = row.products() if row.op == Gemm.op else []
-    scores = {}
+    scores: dict[Problem, int] = {}
     for layer in layers:
         score = (layer.bias == row.bias) + (layer.dtype == row.inputs[0].dtype)
         if isinstance(layer, Gemm):

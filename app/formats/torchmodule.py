@@ -150,4 +150,6 @@ def _product(name: str | None, a: Any, b: Any, bias: bool) -> Problem:
 
 
 def _is_transposed(matrix: Any) -> bool:
-    return matrix.dim() > 1 and min(matrix.shape[-2:]) > 1 and matrix.stride(-2) < matrix.stride(-1)
+    if matrix.dim() < 2 or 1 in matrix.shape[-2:]:
+        return False
+    return bool(matrix.stride(-2) < matrix.stride(-1))
