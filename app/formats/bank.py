@@ -7,13 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from tilesat.formats import bank_conv3d, bank_matmul
-from tilesat.models.errors import not_covered
+from tilesat.models.chip import Chip
+from tilesat.models.errors import InputError, not_covered
 from tilesat.records import Record
 
 CONV3D, MATMUL = "Conv3D", "MatMulV3"
 
 _READERS = {CONV3D: bank_conv3d.read_entry, MATMUL: bank_matmul.read_entry}
-_FILE_NAME = re.compile(r"(Ascend[\w-]+?)_\d+_AiCore_", re.IGNORECASE)
+_SOC = r"Ascend[\w-]{1,40}?"
+_FILE_NAME = re.compile(rf"({_SOC})_\d+_AiCore_", re.IGNORECASE)
+
+
+def place_of_bank(chip: Chip, operator: str) -> Path:
+    """Where the host looks for an operator's bank, below the root of the banks."""
+    if not re.fullmatch(_SOC, chip.name):
+        raise InputError("unknown-chip", f"CANN looks for no bank under the name {chip.name!r}")
+    name = f"{chip.name}_{chip.cores}_AiCore_{operator}_runtime_kb.json"
+    return Path(chip.name, "unified_bank", name)
 
 
 def soc_of_bank(path: str | Path) -> str | None:

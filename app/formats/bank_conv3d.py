@@ -6,6 +6,7 @@ from typing import Any
 
 from tilesat.formats.bank_fields import DTYPE_CODES, dtype_named, integers, require_same_key
 from tilesat.models.conv3d.geometry import is_pointwise
+from tilesat.models.conv3d.tiling import DIM_FIELDS, SLICE_FIELDS
 from tilesat.models.errors import InputError
 from tilesat.models.problem import Conv3d, Convolution
 from tilesat.records import Record
@@ -18,26 +19,25 @@ def _per_axis(prefix: str) -> tuple[str, ...]:
 
 
 _PADS = ("padHead", "padTail", "padTop", "padBottom", "padLeft", "padRight")
-_ATTRIBUTES = ("groups", *_per_axis("stride"), *_per_axis("dilation"), *_PADS)
+WINDOW_FIELDS = (*_per_axis("stride"), *_per_axis("dilation"), *_PADS)
 _KEY_FIELDS = (
     *("aDtype", "bDtype", "cDtype", "biasDtype"),
     *("aShapeN", *_per_axis("aShape")),
     *("bShapeN", "bShapeC", *_per_axis("bShape")),
     *_per_axis("cShape"),
     *("aFormat", "bFormat", "cFormat"),
-    *_ATTRIBUTES,
+    *("groups", *WINDOW_FIELDS),
     "biasFlag",
 )
 _PACKED_KEY = struct.Struct("<4i12Q3i13Q?")
 
-DIMS = ("batchDim", "doDim", "mDim", "nDim", "groupDim")
-MOST_DIM = 255
+_MOST_DIM = 255
 KNOWLEDGE_FIELDS = (
     *("orgCi", "orgCo", "orgDi", "orgHi", "orgWi", "orgDo", "orgHo", "orgWo"),
     *_per_axis("kernel"),
-    *_ATTRIBUTES,
-    *DIMS,
-    *("singleCoreCo", "singleCoreDo", "singleCoreM"),
+    *("groups", *WINDOW_FIELDS),
+    *DIM_FIELDS,
+    *SLICE_FIELDS,
     *("mL0", "kL0", "nL0", "kAL1", "kBL1", "mAL1", "nBL1", "pBufferFlag", "iterateMNOrder"),
     *("al1FullLoad", "bl1FullLoad", "bl1BypassFlag", "biasFullLoadFlag", "fixpParamsFullLoadFlag"),
     *("offsetx", "hf32Enable", "hf32TransMode"),
@@ -88,8 +88,8 @@ def read_entry(entry: Mapping[str, Any]) -> Record:
     require_same_key(key, key_of(problem))
     if tiling["kBL1"] == 0:
         raise InputError("bad-value", "knowledge.kBL1: the host divides by it, and it is 0")
-    for name in DIMS:
-        if tiling[name] > MOST_DIM:
+    for name in DIM_FIELDS:
+        if tiling[name] > _MOST_DIM:
             raise InputError("bad-value", f"knowledge.{name}: {tiling[name]} does not fit 8 bits")
     # The host does not copy this field: a hit turns HF32 off.
     return Record(problem, tiling | {"hf32Enable": 0})

@@ -7,6 +7,7 @@ from tilesat.models.errors import InputError, not_covered
 from tilesat.models.values import Integer, checked
 
 DTYPE_CODES = {"float32": 0, "float16": 1, "bfloat16": 27}
+_FIELD = Integer | bool
 
 
 def dtype_named(field: str, code: int) -> str:
@@ -21,7 +22,7 @@ def integers(part: str, value: object, names: Iterable[str]) -> dict[str, int]:
     given = checked(part, value, dict[str, Any])
     if missing := [name for name in names if name not in given]:
         raise InputError("missing-field", f"{part} lacks {', '.join(missing)}")
-    return {name: checked(f"{part}.{name}", given[name], Integer | bool) for name in names}
+    return {name: checked(f"{part}.{name}", given[name], _FIELD) for name in names}
 
 
 def require_same_key(given: Mapping[str, int], looked_up: Mapping[str, Any]) -> None:

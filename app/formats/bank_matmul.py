@@ -1,6 +1,7 @@
 """Entries of the MatMulV3 tuning bank."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any
 
 from tilesat.formats.bank_fields import DTYPE_CODES, dtype_named, integers, require_same_key
@@ -37,11 +38,15 @@ def _granule(problem: Gemm, size: str) -> int:
     return 8 if size == "k" and problem.dtype == "float32" else 16
 
 
+def _dtype_code(dtype: str) -> int:
+    return DTYPE_CODES["float16" if dtype == "bfloat16" else dtype]
+
+
 def key_of(problem: Gemm) -> dict[str, Any]:
     """The `info_dict` under which the host looks `problem` up."""
-    dtype = DTYPE_CODES["float32" if problem.dtype == "float32" else "float16"]
     key: dict[str, Any] = {
-        **dict.fromkeys(("a_dtype", "b_dtype", "out_dtype"), dtype),
+        **dict.fromkeys(("a_dtype", "b_dtype"), _dtype_code(problem.dtype)),
+        "out_dtype": _dtype_code(problem.out_dtype or problem.dtype),
         **dict.fromkeys(("a_format", "b_format", "out_format"), _ND),
         "trans_a_flag": problem.trans_a,
         "trans_b_flag": problem.trans_b,
@@ -53,8 +58,21 @@ def key_of(problem: Gemm) -> dict[str, Any]:
     return dict(sorted((key | _FIXED_KEY).items()))
 
 
+def sharing_key(problem: Gemm) -> Iterator[Gemm]:
+    """The extremes of the problems that hit `problem`'s entry; the rules are monotone between."""
+    sizes = []
+    for size in "mnk":
+        given, granule = getattr(problem, size), _granule(problem, size)
+        rounded = align(given, granule)
+        sizes.append([given] if given == rounded else [rounded - granule + 1, rounded - 1])
+    dtypes = ["float32"] if problem.dtype == "float32" else ["float16", "bfloat16"]
+    out_dtype = "float32" if problem.out_dtype == "float32" else None
+    for m, n, k, dtype in product(sizes[0], sizes[1], sizes[2], dtypes):
+        yield problem.replace(m=m, n=n, k=k, dtype=dtype, out_dtype=out_dtype, bias_dtype=None)
+
+
 def read_entry(entry: Mapping[str, Any]) -> Record:
-    """The key holds rounded sizes; `layout.unaligned` names those that stand for smaller ones."""
+    """The key holds rounded sizes; `layout.unaligned` names those that were rounded."""
     key = integers("info_dict", entry.get("info_dict"), _KEY_FIELDS)
     tiling = integers("knowledge", entry.get("knowledge"), KNOWLEDGE_FIELDS)
     problem = Gemm(
@@ -73,7 +91,6 @@ def read_entry(entry: Mapping[str, Any]) -> Record:
     if "k" in unaligned and 0 < problem.k - tiling["singleCoreK"] < _granule(problem, "k"):
         # The base kernel takes all of K at once, so the tiling tells what was rounded.
         problem = problem.replace(k=tiling["singleCoreK"])
-        unaligned.remove("k")
     formats = {"a": key["a_format"], "b": key["b_format"], "c": key["out_format"]}
     layout = {operand: _LAYOUTS.get(code, code) for operand, code in formats.items()}
     return Record(problem, tiling, extras={"layout": {**layout, "unaligned": unaligned}})

@@ -1,0 +1,129 @@
+"""`tilesat export`."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from tilesat.cli import inputs, solving
+from tilesat.cli.main import BAD_INPUT, FINDING, OK, complain
+from tilesat.cli.running import Run, add_report_argument, print_json, with_progress, write_report
+from tilesat.display.text import console, printable
+from tilesat.exporting import BANK, FINDINGS, FORMATS, UNTRUSTED, ExportedLayer, candidate, export
+from tilesat.models.problem import Conv2d, Gemm
+from tilesat.parallel import attempt, ordered_map
+from tilesat.records import BadRecord, Record
+from tilesat.results import Solution, Verdict
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    output = parser.add_argument_group("output")
+    output.add_argument(
+        "--format",
+        choices=FORMATS,
+        type=str.lower,
+        default=BANK,
+        help="CANN's tuning bank (default) or a C++ header",
+    )
+    output.add_argument(
+        "--out",
+        required=True,
+        type=Path,
+        metavar="DIR",
+        help="the root of the banks; for a header, its folder or a file ending in .h",
+    )
+    output.add_argument("--all", action="store_true", help="keep gains too small to trust")
+    add_report_argument(parser)
+    inputs.add_arguments(parser)
+    solving.add_arguments(parser)
+
+
+def run(arguments: Namespace) -> int:
+    job = partial(attempt, partial(candidate, options=solving.options(arguments)))
+    records = inputs.records(arguments)
+    solved = ordered_map(job, records, arguments.jobs if len(records) > 1 else 1)
+    results = export(
+        with_progress(solved, len(records), "working"),
+        arguments.out,
+        arguments.format,
+        include_all=arguments.all,
+    )
+    report: Run[Solution | Verdict] = Run()
+    layers = []
+    for record, result in zip(records, results, strict=True):
+        if isinstance(result, BadRecord):
+            report.bad.append(result)
+        else:
+            assert isinstance(record, Record)
+            layers.append(result)
+            report.done.append((record, _reported(record, result.solution)))
+        _show(result, arguments.json)
+    for line in _summary(layers, len(records), arguments):
+        console(stderr=arguments.json).print(printable(line), soft_wrap=True)
+    write_report(arguments, report)
+    if report.bad:
+        return BAD_INPUT
+    return FINDING if any(layer.reason in FINDINGS for layer in layers) else OK
+
+
+def _reported(record: Record, solution: Solution) -> Solution | Verdict:
+    """The report takes a solution's tiling to be legal, so an illegal one goes in as a verdict."""
+    if solution.ours is None or solution.ours.legal:
+        return solution
+    return Verdict(record.problem, solution.chip, record.target, "given", solution.ours, None)
+
+
+def _show(result: ExportedLayer | BadRecord, as_json: bool) -> None:
+    if as_json:
+        print_json({**result.to_json(), "exported": getattr(result, "exported", False)})
+    elif isinstance(result, BadRecord):
+        complain(result)
+    else:
+        line = f"{result.solution.problem.label}: {_fate(result)}"
+        console().print(printable(line), soft_wrap=True)
+
+
+def _fate(layer: ExportedLayer) -> str:
+    if not layer.exported:
+        return f"left out ({layer.reason}): {layer.message}"
+    words = ["exported"]
+    if identifier := layer.details.get("identifier"):
+        words[0] += f" as tilesat::{identifier}"
+    if speedup := layer.solution.speedup:
+        words.append(f"modelled as {speedup:.2f}x as fast as the baseline")
+    if layer.details.get("replaced"):
+        words.append("in place of the bank's earlier tiling")
+    return ", ".join(words)
+
+
+def _summary(layers: Sequence[ExportedLayer], total: int, arguments: Namespace) -> Iterator[str]:
+    exported = [layer for layer in layers if layer.exported]
+    yield ""
+    yield f"Exported {len(exported)} of {total} layers" + (
+        " to" if exported else "; no file changed."
+    )
+    yield from (f"  {file}" for file in dict.fromkeys(layer.file for layer in exported))
+    if any(layer.reason in UNTRUSTED for layer in layers):
+        yield "--all also exports the layers whose gain is not trusted."
+    if exported and arguments.format == BANK:
+        yield from _instructions([layer.solution for layer in exported], arguments.out)
+    if exported:
+        yield "No tiling of ours has run on a chip: compare outputs and times before you deploy."
+
+
+def _instructions(solutions: Sequence[Solution], root: Path) -> Iterator[str]:
+    problems = [solution.problem for solution in solutions]
+    products = sum(isinstance(problem, Gemm) for problem in problems)
+    yield "To enable the bank, set this before the process starts, and keep the files writable:"
+    yield f"  export TUNE_BANK_PATH={shlex.quote(str(root.resolve()))}"
+    yield "To confirm a hit, run with ASCEND_GLOBAL_LOG_LEVEL=0 and look in CANN's log for"
+    if products < len(problems):
+        yield "  'get tiling from knowledge_tiling' (Conv3D); 'tilesat verify LOG' reads it for you"
+    if products:
+        yield "  'Get tiling from repo success' (MatMulV3)"
+        yield "MatMulV3's ids are unverified, and we cannot compare with CANN's own choice for it."
+    if any(isinstance(problem, Conv2d) for problem in problems):
+        yield "A 2D layer hits its entry only if you run it as a 3D convolution of depth 1."
+    if any(problem.dtype == "float32" for problem in problems):
+        yield "A float32 layer that hits its entry runs without HF32, even if you allow HF32."
