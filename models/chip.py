@@ -82,11 +82,32 @@ class Chip:
         100, "extra time of an atomic add over a write", "guessed", "a read beside each write"
     )
     step_floor_cycles: Cycles = _constant(
-        200, "scalar work per K step of a convolution", "guessed", f"57 to 450 in the {_GUIDE}"
+        200, "scalar work per K step in CANN's libraries", "guessed", f"57 to 450 in the {_GUIDE}"
+    )
+    bare_step_cycles: Cycles = _constant(
+        57, "scalar work per K step of a GEMM that uses no library", "measured", _GUIDE
+    )
+    partial_row_bytes: Cycles = _constant(
+        380, "cost of reading a matrix row that is not whole 128-byte lines", "fitted", _BANKS
+    )
+    narrow_row_bytes: Cycles = _constant(
+        780, "cost of reading a row of a matrix at most 32 bytes wide", "fitted", _BANKS
+    )
+    odd_pitch_percent: Percent = _constant(
+        150, "extra time to read a matrix whose pitch is not whole lines", "fitted", _BANKS
+    )
+    odd_pitch_cycles: Cycles = _constant(
+        900, "cost, once per kernel, of reading such a matrix", "fitted", _BANKS
+    )
+    partial_write_cycles: Cycles = _constant(
+        100, "cost of a Fixpipe whose matrix rows are not whole lines", "fitted", _BANKS
     )
     l2_gb_s: Bandwidth = _constant(3700, "L2 bandwidth, shared by busy cores", "measured", _GUIDE)
     hbm_gb_s: Bandwidth = _constant(1400, "HBM bandwidth", "measured", _GUIDE)
     l2_usable_percent: Percent = _constant(75, "share of L2 that holds tensors", "fitted", _BANKS)
+    reread_miss_percent: Annotated[int, Meta(ge=0, le=100)] = _constant(
+        8, "share of a GEMM's reads that go to HBM when L2 is overrun", "fitted", _BANKS
+    )
     hbm_exposed_percent: Annotated[int, Meta(ge=1, le=100)] = _constant(
         10, "share of the shorter of core and HBM time that stays visible", "guessed", "none"
     )
@@ -132,6 +153,12 @@ YARDSTICK: dict[str, float] = {
     "fixpipe_rate": 116,
     "fixpipe_cycles": 85,
     "step_floor_cycles": 0,
+    "bare_step_cycles": 0,
+    "partial_row_bytes": 0,
+    "narrow_row_bytes": 0,
+    "odd_pitch_percent": 0,
+    "odd_pitch_cycles": 0,
+    "partial_write_cycles": 0,
     "l2_gb_s": 10**9,
     "l2_bytes": 2**40,
     "launch_us": 0,

@@ -27,10 +27,15 @@ class Link(NamedTuple):
     """Bytes per cycle."""
     instruction_cycles: int
     burst_bytes: int = 0
+    shared_rate: Num | None = None
+    """A second limit, on the bytes alone: the core's share of L2 where `rate` leaves it out."""
 
     def cycles(self, size: Num, instructions: Num, bursts: Num = 0) -> Num:
         streaming = ceil_div(size + self.burst_bytes * bursts, self.rate)
-        return streaming + self.instruction_cycles * instructions
+        alone = streaming + self.instruction_cycles * instructions
+        if self.shared_rate is None:
+            return alone
+        return maximum(alone, ceil_div(size, self.shared_rate))
 
 
 class Timing:
@@ -39,9 +44,9 @@ class Timing:
     def __init__(self, chip: Chip, busy_cores: Num) -> None:
         self.chip = chip
         self.busy_cores = busy_cores
-        l2_share = maximum(floor_div(self._per_cycle(chip.l2_gb_s), busy_cores), 1)
-        read_rate = minimum(chip.gm_read_rate, l2_share)
-        write_rate = minimum(chip.fixpipe_rate, l2_share)
+        self.l2_share = maximum(floor_div(self._per_cycle(chip.l2_gb_s), busy_cores), 1)
+        read_rate = minimum(chip.gm_read_rate, self.l2_share)
+        write_rate = minimum(chip.fixpipe_rate, self.l2_share)
         self.gm_read = Link(Pipe.MTE2, read_rate, chip.gm_read_cycles, chip.burst_bytes)
         self.l1_fill = Link(Pipe.MTE2, chip.fill_rate, chip.gm_read_cycles)
         self.l0_fill = Link(Pipe.MTE1, chip.fill_rate, chip.load2d_cycles)
@@ -77,9 +82,13 @@ class Timing:
         rate = max(round(FRACTAL_BYTES / (plain + slowdown)), 1)
         return Link(Pipe.MTE1, rate, self.chip.load3d_cycles)
 
+    @property
+    def usable_l2_bytes(self) -> int:
+        return max(self.chip.l2_bytes * self.chip.l2_usable_percent // 100, 1)
+
     def spilled(self, footprint: int) -> int:
         """The bytes of a working set that miss L2: none within one usable L2, all beyond two."""
-        usable = max(self.chip.l2_bytes * self.chip.l2_usable_percent // 100, 1)
+        usable = self.usable_l2_bytes
         return footprint * min(max(footprint - usable, 0), usable) // usable
 
     def clearing(self, size: int) -> int:
@@ -92,11 +101,14 @@ class Timing:
         """Bytes per cycle for the whole chip."""
         return self._per_cycle(self.chip.hbm_gb_s)
 
+    @property
+    def launch_cycles(self) -> Num:
+        chip = self.chip
+        per_core = round(chip.launch_core_us * chip.clock_mhz)
+        return per_core * self.busy_cores + round(chip.launch_us * chip.clock_mhz)
+
     def on_chip(self, core_cycles: Num, spilled_bytes: Num) -> Num:
         """The operator's time: launch, then its slowest core overlapped with the HBM traffic."""
-        chip = self.chip
         hbm_cycles = ceil_div(spilled_bytes, self.hbm_rate)
-        exposed = ceil_div(minimum(core_cycles, hbm_cycles) * chip.hbm_exposed_percent, 100)
-        launch = round(chip.launch_core_us * chip.clock_mhz) * self.busy_cores
-        launch += round(chip.launch_us * chip.clock_mhz)
-        return launch + maximum(core_cycles, hbm_cycles) + exposed
+        exposed = ceil_div(minimum(core_cycles, hbm_cycles) * self.chip.hbm_exposed_percent, 100)
+        return self.launch_cycles + maximum(core_cycles, hbm_cycles) + exposed

@@ -1,0 +1,81 @@
+"""MatMulV3's objective: a tiling as a schedule of the GEMM pipe model."""
+
+from tilesat.models.chip import RESERVED_BYTES, Chip
+from tilesat.models.costgraph import Buffer, Cost, Place
+from tilesat.models.expr import Num, ceil_div, minimum, round_up
+from tilesat.models.gemm import buffers, pipes
+from tilesat.models.gemm.geometry import Geometry, Matrix
+from tilesat.models.gemm.pipes import Reuse, Schedule, Stream
+from tilesat.models.gemm.tiling import Side, Tiling, cuts
+
+
+def cost(geometry: Geometry, chip: Chip, tiling: Tiling[Num]) -> Cost:
+    occupied = (
+        Buffer(Place.L1, buffers.l1_bytes(geometry, tiling), chip.l1_bytes + RESERVED_BYTES),
+        Buffer(Place.L0A, buffers.l0_bytes(geometry, tiling, tiling.a), chip.l0a_bytes),
+        Buffer(Place.L0B, buffers.l0_bytes(geometry, tiling, tiling.b), chip.l0b_bytes),
+        Buffer(Place.L0C, buffers.l0c_bytes(tiling), chip.l0c_bytes),
+    )
+    return pipes.cost(chip, schedule(geometry, tiling), occupied)
+
+
+def schedule(geometry: Geometry, tiling: Tiling[Num]) -> Schedule:
+    """A round is one tile. Which core gets the smaller tiles at the edges is left out."""
+    problem, a, b = geometry.problem, geometry.a, geometry.b
+    rows, columns = cuts(problem, tiling)
+    tiles = rows.tiles * columns.tiles
+    m, n = _extent(a, tiling.a), _extent(b, tiling.b)
+    steps = ceil_div(problem.k, tiling.step_k)
+
+    def stream(matrix: Matrix, side: Side[Num], width: Num, reads: Num) -> Stream:
+        chunk = minimum(side.chunk_steps * tiling.step_k, problem.k)
+        return Stream(
+            fetch=matrix.access(width, problem.k, chunk),
+            chunk=chunk,
+            l1_double=side.l1_double,
+            l0_bytes=geometry.element_bytes * geometry.padded_k * round_up(width, 16),
+            l0_loads=steps,
+            l0_double=tiling.l0_double,
+            chip_bytes=problem.batch * matrix.size * reads,
+        )
+
+    return Schedule(
+        busy_cores=minimum(tiling.cores, tiles),
+        calls=problem.batch,
+        rounds=ceil_div(tiles, tiling.cores),
+        tiles=1,
+        k=problem.k,
+        tile_steps=steps,
+        a=stream(a, tiling.a, m, columns.tiles),
+        b=stream(b, tiling.b, n, rows.tiles),
+        bias_bytes=geometry.bias_bytes * n,
+        bias_loads=int(problem.bias),
+        fractals=geometry.fractals(m, n, geometry.padded_k),
+        is_plain_float32=geometry.is_plain_float32,
+        uses_library=True,
+        output=geometry.c.access(m, n, n)._replace(instructions=1, rows=m),
+        output_chip_bytes=problem.batch * geometry.c.size,
+        bias_chip_bytes=problem.batch * geometry.bias_bytes * problem.n * rows.tiles,
+        l0c_double=tiling.l0c_slots > 1,
+        reuse=reuse(geometry, tiling),
+    )
+
+
+def _extent(matrix: Matrix, side: Side[Num]) -> Num:
+    """A tile's size for timing: whole fractals, up to the edge of the matrix."""
+    return minimum(round_up(side.tile, 16), matrix.width)
+
+
+def reuse(geometry: Geometry, tiling: Tiling[Num]) -> Reuse:
+    problem, a, b, c = geometry.problem, geometry.a, geometry.b, geometry.c
+    rows, columns = cuts(problem, tiling)
+    m, n = (
+        minimum(cut.largest_group_tiles * _extent(matrix, side), matrix.width)
+        for cut, matrix, side in ((rows, a, tiling.a), (columns, b, tiling.b))
+    )
+    return Reuse(
+        footprint=geometry.footprint,
+        working_set=geometry.element_bytes * problem.k * (m + n) + c.element_bytes * m * n,
+        group_rereads=problem.batch * (a.size * (columns.groups - 1) + b.size * (rows.groups - 1)),
+        reads=problem.batch * (a.size * columns.tiles + b.size * rows.tiles),
+    )

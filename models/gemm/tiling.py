@@ -1,0 +1,142 @@
+"""MatMulV3's fields, and their translation to and from CANN's names."""
+
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from tilesat.models.errors import not_covered
+from tilesat.models.expr import Num, all_of, ceil_div, maximum, where
+from tilesat.models.kernel import Fields, require_fields
+from tilesat.models.problem import Gemm
+
+N = TypeVar("N", bound=Num, covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Side(Generic[N]):
+    """The fields that exist once for A and M, and once for B and N.
+
+    A *tile* is the part of C that a core computes in one go, a *step* one Mmad's share of K, and a
+    *chunk* the steps that one fetch brings into L1. A *group* is the tiles that share L2.
+    """
+
+    tile: N
+    base: N
+    chunk_steps: N
+    chunk_bases: N
+    depth: N
+    """Base blocks in L1, over all slots."""
+    l0_slots: N
+    groups: N
+    group_tiles: N
+
+    @property
+    def l1_double(self) -> Num:
+        return self.depth >= 2 * self.chunk_steps * self.chunk_bases
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tiling(Generic[N]):
+    """A `Tiling[int]` is one tiling; a `Tiling[Num]` may stand for all of them."""
+
+    cores: N
+    a: Side[N]
+    b: Side[N]
+    step_k: N
+    l0c_slots: N
+    iterate_order: N
+    tile_order: N
+
+    @property
+    def l0_double(self) -> Num:
+        return all_of(self.a.l0_slots > 1, self.b.l0_slots > 1)
+
+
+SIDE_FIELDS = {
+    "tile": ("singleCoreM", "singleCoreN"),
+    "base": ("baseM", "baseN"),
+    "chunk_steps": ("stepKa", "stepKb"),
+    "chunk_bases": ("stepM", "stepN"),
+    "depth": ("depthA1", "depthB1"),
+    "l0_slots": ("dbL0A", "dbL0B"),
+    "groups": ("l2MTileCnt", "l2NTileCnt"),
+    "group_tiles": ("l2MTileBlock", "l2NTileBlock"),
+}
+_OTHER_FIELDS = {
+    "cores": "usedCoreNum",
+    "step_k": "baseK",
+    "l0c_slots": "dbL0C",
+    "iterate_order": "iterateOrder",
+    "tile_order": "l2IterateOrder",
+}
+A_NAMES, B_NAMES = ({m: names[side] for m, names in SIDE_FIELDS.items()} for side in (0, 1))
+
+# In the order of a bank entry.
+_STRUCT = (
+    *("usedCoreNum", "singleCoreM", "singleCoreN", "singleCoreK", "baseM", "baseN", "baseK"),
+    *("depthA1", "depthB1", "stepM", "stepN", "iterateOrder", "stepKa", "stepKb"),
+    *("dbL0A", "dbL0B", "dbL0C", "l2MTileCnt", "l2NTileCnt", "l2MTileBlock", "l2NTileBlock"),
+    *("l2IterateOrder", "tilingEnable"),
+)
+_DEFAULTS = {
+    **dict.fromkeys(("stepM", "stepN", "l2MTileCnt", "l2NTileCnt"), 1),
+    **dict.fromkeys(("l2MTileBlock", "l2NTileBlock", "iterateOrder", "l2IterateOrder"), 0),
+    "tilingEnable": 0,
+}
+
+
+def free_fields(tiling: Tiling[N]) -> dict[str, N]:
+    fields = {name: getattr(tiling, member) for member, name in _OTHER_FIELDS.items()}
+    for side, names in ((tiling.a, A_NAMES), (tiling.b, B_NAMES)):
+        fields |= {name: getattr(side, member) for member, name in names.items()}
+    return fields
+
+
+def all_fields(problem: Gemm, tiling: Tiling[int]) -> dict[str, int]:
+    fields = free_fields(tiling) | {"singleCoreK": problem.k, "tilingEnable": 0}
+    return {name: fields[name] for name in _STRUCT}
+
+
+def completed(fields: Fields) -> dict[str, int]:
+    """The fields with those filled in that may be left out."""
+    given = _DEFAULTS | {name: int(value) for name, value in fields.items()}
+    if given["tilingEnable"] > 1:
+        raise not_covered(
+            f"tilingEnable is {given['tilingEnable']}, which picks one of MatMulV3's other "
+            "kernels; only the base kernel (0 or 1) is modelled"
+        )
+    require_fields(given, (name for name in _STRUCT if not name.startswith("singleCore")))
+    return {"singleCoreM": given["baseM"], "singleCoreN": given["baseN"]} | given
+
+
+def read(fields: Fields) -> Tiling[int]:
+    given = completed(fields)
+    a, b = (Side(**{m: given[name] for m, name in names.items()}) for names in (A_NAMES, B_NAMES))
+    return Tiling(a=a, b=b, **{member: given[name] for member, name in _OTHER_FIELDS.items()})
+
+
+class Cut(NamedTuple):
+    """How one axis of C falls into tiles and groups. The last group takes whatever remains."""
+
+    tiles: Num
+    groups: Num
+    group_tiles: Num
+
+    @property
+    def last_group_tiles(self) -> Num:
+        return self.tiles - (self.groups - 1) * self.group_tiles
+
+    @property
+    def largest_group_tiles(self) -> Num:
+        return maximum(self.group_tiles * (self.groups > 1), self.last_group_tiles)
+
+
+def cuts(problem: Gemm, tiling: Tiling[Num]) -> tuple[Cut, Cut]:
+    """Along M, then along N."""
+    stated = all_of(tiling.a.group_tiles > 0, tiling.b.group_tiles > 0)
+
+    def cut(side: Side[Num], size: int) -> Cut:
+        tiles = ceil_div(size, side.tile)
+        even = ceil_div(tiles, side.groups)
+        return Cut(tiles, side.groups, where(stated, side.group_tiles, even))
+
+    return cut(tiling.a, problem.m), cut(tiling.b, problem.n)
