@@ -19,6 +19,7 @@ from tilesat.records import BadRecord, Record, record_from_json
 DEEPEST_NESTING = 32
 LARGEST_TOML = 2**22
 _LARGEST_NUMBER = 10**100
+_FREE_TEXT = re.compile("(note|comment|remark|description)s?")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # The decoder's time and memory grow with the square of the number of parts in a dotted key.
 _LONG_DOTTED_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){32}""")
@@ -65,8 +66,10 @@ def attempted(read: Callable[[str], Record | BadRecord], where: str) -> Record |
 def _row_record(row: dict[str, str] | InputError, where: str) -> Record:
     if isinstance(row, InputError):
         raise row
+    texts = {column: cell for column, cell in row.items() if not _FREE_TEXT.fullmatch(column)}
+    texts["note"] = "; ".join(filter(None, (row[column] for column in row if column not in texts)))
     try:
-        return Record(problem_from_record(parse_values(row)), source=where)
+        return Record(problem_from_record(parse_values(texts)), source=where)
     except InputError as error:
         named = f"{row['name'][:60]}: " if row.get("name") else ""
         raise InputError(error.reason, f"{named}{error}") from None
@@ -80,7 +83,11 @@ def toml_document(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError("bad-toml", f"not valid TOML: {error}") from None
+        # The line is shown because its fault may be invisible, such as a no-break space.
+        place = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        shown = f" in {line[:60]!r}" if line else ""
+        raise InputError("bad-toml", f"not valid TOML: {error}{shown}") from None
 
 
 def _listed(document: object) -> tuple[str, list[object]] | None:
@@ -140,7 +147,9 @@ def _require_plain(value: object, key: str, depth: int) -> None:
         raise InputError("bad-value", f"{key[:60]}: nested over {DEEPEST_NESTING} levels deep")
     elif isinstance(value, dict):
         for name, member in value.items():
-            _require_plain(member, name, depth + 1)
+            # Most values are small integers, and a call for each is much of the time to read.
+            if type(member) is not int or member.bit_length() > 64:
+                _require_plain(member, name, depth + 1)
     elif isinstance(value, list):
         for member in value:
             _require_plain(member, key, depth + 1)

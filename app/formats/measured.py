@@ -40,9 +40,9 @@ def with_measured_times(
         advice = "check that it is of this model, at this batch and size"
         raise InputError("no-match", f"{source_name(source)}: no row matches a layer; {advice}")
     calls = {layer: sum(problem.count for problem in group) for layer, group in equals.items()}
-    _tell("layers have no row", [repr(equals[x][0].label) for x in equals if x not in times])
+    _tell("layers without a row", [repr(equals[x][0].label) for x in equals if x not in times])
     _tell(
-        "layers have rows that are no multiple of their count",
+        "layers whose rows are no multiple of their count",
         [repr(equals[x][0].label) for x in times if len(times[x]) % calls[x]],
     )
     totals = {layer: sum(found) for layer, found in times.items()}
@@ -71,7 +71,7 @@ def _runs(source: str | Path) -> list[list[Row]]:
                 runs[replace(row, source="", time_us=0)].append(row)
         if runs and not any(row.has_shapes for row in runs):
             raise InputError("missing-shapes", profile.NO_SHAPES)
-    _tell("rows cannot be read", unreadable)
+    _tell("rows that cannot be read", unreadable)
     return list(runs.values())
 
 
@@ -98,16 +98,16 @@ def _times(runs: list[list[Row]], labels: dict[Problem, str]) -> dict[Problem, l
             ambiguous.append(f"{described} fits {' and '.join(repr(labels[x]) for x in layers)}")
         else:
             unmatched.append(described)
-    _tell("kernels match no layer (gradients need --training)", unmatched)
-    _tell("kernels are ambiguous, and count for no layer", ambiguous)
-    _tell("layers ran in another type (set it with --dtype)", retyped)
+    _tell("kernels that match no layer; gradients need --training", unmatched)
+    _tell("kernels that fit several layers, and count for none", ambiguous)
+    _tell("layers that ran in another type; set it with --dtype", retyped)
     return times
 
 
 def _tell(what: str, items: list[str]) -> None:
     if items:
         more = [f"and {len(items) - _MOST_TOLD} more"] if len(items) > _MOST_TOLD else []
-        _log.warning("\n  ".join([f"profile: {len(items)} {what}:", *items[:_MOST_TOLD], *more]))
+        _log.warning("\n  ".join([f"profile: {what} ({len(items)}):", *items[:_MOST_TOLD], *more]))
 
 
 def _fits(row: Row, layers: Iterable[Problem]) -> dict[Problem, int]:

@@ -53,8 +53,8 @@ def onnx_records(path: str, dims: Mapping[str, int]) -> list[Record | BadRecord]
             records.append(BadRecord.of(error, f"{path}: {name_of(visit.node)}"))
     if uncounted := [name_of(visit.node) for visit in visits if visit.inside is not None]:
         _log.warning(
-            f"{len(uncounted)} layers, the first {uncounted[0]!r}, lie in a loop or a branch; "
-            "each is counted once"
+            "layers in a loop or a branch are counted once "
+            f"({len(uncounted)}, the first is {uncounted[0]!r})"
         )
     return merged(records)
 

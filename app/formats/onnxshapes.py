@@ -18,6 +18,9 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from tilesat.formats.layers import joined
+from tilesat.models.errors import InputError
+
 _MOST_EVALUATED_ELEMENTS = 64
 _EVALUATED = re.compile(
     "Abs|Add|And|Cast|CastLike|Ceil|Clip|Concat|Constant|ConstantOfShape|Div|Equal|Expand|Flatten|"
@@ -88,6 +91,8 @@ class Scope:
             for name in filter(declared.__contains__, node.output):
                 if shape_of(self.types.get(name)) is None and shape_of(declared[name]) is not None:
                     self.types[name] = declared[name]
+            if node.op_type == "Reshape" and self.inside is None:
+                self._require_same_volume(node)
             self._evaluate(node)
 
     def _walk_bodies(self, node: Any) -> Iterator[Visit]:
@@ -121,6 +126,13 @@ class Scope:
                 [helper.make_opsetid("", self.opset)],
             )
             self.types.update(inferred)
+
+    def _require_same_volume(self, node: Any) -> None:
+        """An export may hold its example's size in a Reshape, and be wrong at any other."""
+        before, after = (shape_of(self.types.get(ends[0])) for ends in (node.input, node.output))
+        if before is not None and after is not None and prod(before) != prod(after):
+            message = f"{name_of(node)} cannot reshape {joined(before)} to {joined(after)}"
+            raise InputError("bad-shape", f"{message}; export the model at the size that you need")
 
     def _is_small(self, name: str) -> bool:
         shape = shape_of(self.types.get(name))

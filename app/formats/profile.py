@@ -126,8 +126,8 @@ def profile_records(table: Table, name: str) -> Iterator[Record | BadRecord]:
         yield record
     if open_readings:
         _log.warning(
-            f"{len(open_readings)} matmuls, the first at {open_readings[0]!r}, have square "
-            "operands whose transposition the profile does not show; see each record's note"
+            "a profile does not show the transposition of matmuls with square operands "
+            f"({len(open_readings)}, the first at {open_readings[0]!r}); see each record's note"
         )
 
 

@@ -65,8 +65,8 @@ def _records(source: str | Path, dims: Mapping[str, int]) -> Iterable[Record | B
             read = profile.profile_records if profile.is_profile(table) else layerlist.table_records
             return read(table, name)
         if kind and text.strip():
-            example = "name,cin,cout,input,kernel"
-            raise InputError("no-header", f"no row names the columns, as in {example!r}")
+            needed = "cin, cout, input and kernel; a profile's Name, Type and Duration(us)"
+            raise InputError("no-header", f"no row names the columns: a layer list's {needed}")
     if kind == "log" or (kind is None and _LOG_LINE.search(text)):
         from tilesat.formats.cannlog import log_records
 

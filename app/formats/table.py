@@ -1,7 +1,6 @@
 """Tables as spreadsheets save them: any usual separator, and titles above the header."""
 
 import csv
-import io
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -59,7 +58,7 @@ class Table:
         if len(cells) < width or "".join(cells[width:]).strip():
             advice = "is it cut short?" if len(cells) < width else "put sizes with commas in quotes"
             shown = self.separator.join(cells)[:40]
-            message = f"the row {shown!r} has {len(cells)} cells, the header {width}; {advice}"
+            message = f"the row {shown!r} fills {len(cells)} columns, not {width}; {advice}"
             raise InputError("bad-row", message)
         row = {}
         for number, (column, cell) in enumerate(zip(self.columns, cells, strict=False), 1):
@@ -73,7 +72,7 @@ class Table:
 
 def find_table(text: str, known: Collection[str]) -> Table | None:
     """The table under the first line that names some of the `known` columns."""
-    lines = io.StringIO(text)
+    lines = (line[0] for line in re.finditer(".*\n|.+", text))
     for number, line in enumerate(islice(lines, MOST_TITLE_LINES + 1), 1):
         for separator in _SEPARATORS:
             header = csv.reader(

@@ -65,7 +65,9 @@ def _copy_on_meta(module: Any) -> Any:
     replacements = {}
     for part in module.modules():
         for parameter in part.parameters(recurse=False):
-            replacements[id(parameter)] = torch.nn.Parameter(_on_meta(parameter.detach()), False)
+            # How `matmul` folds a batch depends on `requires_grad`, even when no gradient is taken.
+            empty = _on_meta(parameter.detach())
+            replacements[id(parameter)] = torch.nn.Parameter(empty, parameter.requires_grad)
         for value in vars(part).values():
             # The older weight_norm keeps a computed weight here, which cannot be copied.
             if isinstance(value, torch.Tensor) and not value.is_leaf:

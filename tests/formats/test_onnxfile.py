@@ -112,6 +112,14 @@ def test_sizes_computed_in_the_graph(read):
     assert (record.problem.op, record.problem.input) == ("conv2d", (1, 20))
 
 
+def test_a_size_that_the_export_fixed_is_not_passed_on(read):
+    body = "fixed = Constant <value = int64[2] {2, 8}> () r = Reshape (x, fixed) y = MatMul (r, w)"
+    net = model("float[batch,2,4] x, float[8,6] w", body)
+    assert read(net, batch=2)[0].problem.m == 2
+    with pytest.raises(InputError, match="cannot reshape 3x2x4 to 2x8"):
+        read(net, batch=3)
+
+
 def test_external_weights_are_not_needed(read):
     net = model("float[1,4,9] x", "y = Conv (x, w)")
     weight = net.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[2, 4, 3])

@@ -44,7 +44,7 @@ def test_a_profile_alone_gives_its_matmuls_and_no_convolution(level, caplog):
     assert products[0] == Gemm(dtype="float32", bias=True, m=32, n=4096, k=9216, trans_b=True)
     assert products[-1] == Gemm(dtype="float32", m=4096, n=9216, k=32, trans_a=True)
     assert "does not show trans_b" in products[1].note
-    assert "2 matmuls" in caplog.text
+    assert "square operands (2," in caplog.text
 
 
 def test_level_0_says_that_it_has_no_shapes():
@@ -64,7 +64,7 @@ def test_a_square_linear_layer_is_told_from_its_gradients(caplog):
     linear = Gemm(dtype="float32", bias=True, m=32, n=4096, k=4096, trans_b=True)
     assert times([linear, *gradients(linear)], alexnet(1)) == [114.922, 45.921, 30.661]
     assert times([linear], alexnet(1)) == [114.922]
-    assert "19 kernels match no layer" in caplog.text
+    assert "gradients need --training (19)" in caplog.text
 
 
 def test_gradients_and_transposes_match_their_own_rows(saved):
@@ -101,7 +101,7 @@ def test_equal_layers_share_their_rows_by_count(saved):
 
 def test_another_type_and_missing_rows_are_told(saved, caplog):
     assert times([CONV.replace(dtype="float32", count=2)], saved(CONV_ROW, "cut,short")) == [10]
-    for words in ("ran in 'float16'", "no multiple of their count", "rows cannot be read"):
+    for words in ("ran in 'float16'", "no multiple of their count", "rows that cannot be read"):
         assert words in caplog.text
 
 

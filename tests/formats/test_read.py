@@ -164,6 +164,11 @@ def test_an_unknown_column_is_not_ignored(read_saved):
     assert "nearest known one is 'pad'" in stem.message
 
 
+def test_remarks_become_the_note(read_saved):
+    [record] = read_saved("a.csv", f"{HEADER},Remarks,note\n{STEM},checked,slow\n")
+    assert record.problem == LAYERS[0].replace(note="checked; slow")
+
+
 def test_toml_takes_defaults_and_names_the_line(read_saved):
     stem, mid = read_saved("a.toml", 'dtype = "bf16"\n' + TOML.replace('"mid"', "2026-01-01"))
     assert stem.problem == LAYERS[0].replace(dtype="bfloat16")
