@@ -12,6 +12,7 @@ from tilesat.models.conv3d.counters import counters
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN, Geometry, Path
 from tilesat.models.conv3d.heuristic import baseline, heuristic
 from tilesat.models.conv3d.loops import loop_nest
+from tilesat.models.conv3d.replay import replay
 from tilesat.models.conv3d.rules import POINTWISE_CIN, RULES
 from tilesat.models.conv3d.space import declare
 from tilesat.models.conv3d.tiling import Tiling
@@ -20,6 +21,7 @@ from tilesat.models.errors import known_name
 from tilesat.models.expr import Num
 from tilesat.models.kernel import Fields, HeuristicAnswer, Kernel, Loop, Operator
 from tilesat.models.problem import Convolution
+from tilesat.models.replay.outcome import Replay, ReplayMode
 from tilesat.models.rules import Check
 from tilesat.models.space import Space
 
@@ -74,7 +76,7 @@ class Conv3dKernel(Kernel[Tiling[Num]]):
         return legality.walked_checks(self.geometry, _plain(tiling))
 
     def derived_checks(self, fields: Fields, tiling: Tiling[Num]) -> Iterable[Check]:
-        # A tiling without tails is a bank entry, for which the host derives them from the padded cin.
+        # A tiling without tails is a bank entry, whose tails the host takes from the padded cin.
         geometry = self.geometry
         bank_entry = geometry.pointwise and "kAL1Tail" not in fields
         yield POINTWISE_CIN.multiple("cin", geometry.group.cin, geometry.block_channels, bank_entry)
@@ -91,6 +93,9 @@ class Conv3dKernel(Kernel[Tiling[Num]]):
 
     def loop_nest(self, tiling: Tiling[Num]) -> list[Loop]:
         return loop_nest(self.geometry, _plain(tiling))
+
+    def replay(self, tiling: Tiling[Num], mode: ReplayMode) -> Replay:
+        return replay(self.geometry, _plain(tiling), mode)
 
     @property
     def cores(self) -> int:
