@@ -57,7 +57,7 @@ def solve_record(record: Record, options: Options) -> Solution:
         interrupted=outcome.interrupted,
     )
     if outcome.fields is None:
-        conflict = explain(kernel, _limits(options))
+        conflict = explain(kernel, limits_of(kernel, options))
         solution = replace(solution, conflict=conflict.rules, message=conflict.message)
     else:
         ours = assess(kernel, kernel.all_fields(kernel.read(outcome.fields)))
@@ -75,7 +75,8 @@ def cpsat_model(
 ) -> CpSatModel:
     """The whole model, unscreened, with its rules and objective: to extend, dump or solve."""
     chosen = Options(**options)
-    formulation = Formulation(kernel_for(problem, chip, target), _limits(chosen), prune=False)
+    kernel = kernel_for(problem, chip, target)
+    formulation = Formulation(kernel, limits_of(kernel, chosen), prune=False)
     cpsat = CpSatModel(formulation)
     for constraint in formulation.constraints:
         cpsat.require(constraint)
@@ -83,9 +84,10 @@ def cpsat_model(
     return cpsat
 
 
-def _limits(options: Options) -> dict[str, Limit]:
-    bounded = {name: Limit(*ends) for name, ends in options.bounds.items()}
-    return bounded | {name: Limit(value, value) for name, value in options.fix.items()}
+def limits_of(kernel: Kernel[Any], options: Options) -> dict[str, Limit]:
+    ranges = {**options.bounds, **{name: (value, value) for name, value in options.fix.items()}}
+    ranges = ranges or dict(kernel.default_limits(options.objective))
+    return {name: Limit(*ends) for name, ends in ranges.items()}
 
 
 def baseline_of(kernel: Kernel[Any], given: Fields | None) -> Baseline | None:
@@ -104,7 +106,7 @@ def second_opinion(kernel: Kernel[Any], solution: Solution) -> SecondOpinion | N
 
 
 def _cached_search(kernel: Kernel[Any], target: str | None, options: Options) -> Outcome:
-    limits = _limits(options)
+    limits = limits_of(kernel, options)
     settings = (options.objective, limits, options.time_limit, options.screen)
     if options.cache is None or options.cpsat_parameters:
         return search(kernel, *settings, options.cpsat_parameters)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from layers import by_operator
+from measure import header, row
 
 from tilesat.models.kernel import Kernel
 from tilesat.models.problem import Problem
@@ -21,6 +22,7 @@ from tilesat.models.replay.outcome import ReplayMode
 from tilesat.solver.arithmetic import LOW
 from tilesat.solver.boxes import Boxes
 from tilesat.solver.formulation import Formulation
+from tilesat.solver.intervals import Evaluator
 from tilesat.solver.screen import Screen
 
 _MOST_MOVES = 6
@@ -51,7 +53,8 @@ def measure(problem: Problem, local_search: bool) -> tuple[float, float]:
         screen.sweep()
     assert screen.incumbent is not None, problem
     outputs = [model.measures["cycles"], *model.fields.values(), *model.constraints]
-    program = screen.evaluator.compile(len(screen.ladder.rungs), [(x, LOW) for x in outputs])
+    evaluator = Evaluator(model.space.pool, screen.ladder, [(x, LOW) for x in outputs])
+    program = evaluator.program(len(screen.ladder.rungs))
     sizes = [variable.size for variable in model.space.variables]
     replayed: dict[tuple[int, ...], float] = {}
 
@@ -89,8 +92,7 @@ def main() -> None:
     parser.add_argument("--no-search", action="store_true")
     parser.add_argument("--verbose", action="store_true")
     arguments = parser.parse_args()
-    print("| operator | layers | error, median | p90 | worst | local search gains, mean | worst |")
-    print("| --- | --: | --: | --: | --: | --: | --: |")
+    header("operator", "layers", "median error", "p90", "worst", "local search gains", "at most")
     for operator, layers in by_operator(arguments.operators).items():
         rows = []
         for problem in layers[:: arguments.every]:
@@ -99,7 +101,7 @@ def main() -> None:
                 print(f"{rows[-1][0]:+7.1%} {rows[-1][1]:6.1%}  {problem.shape}")
         errors, gains = np.abs(rows).T
         figures = (*np.percentile(errors, (50, 90, 100)), gains.mean(), gains.max())
-        print(f"| {operator} | {len(rows)} |", *(f"{x:.1%} |" for x in figures), flush=True)
+        row(operator, len(rows), *(f"{x:.1%}" for x in figures))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,8 @@ def known_name(name: object, names: Iterable[str], kind: str) -> str:
     typed = str(name).strip().lower()
     if typed in spellings:
         return spellings[typed]
-    nearest = get_close_matches(typed[:100], spellings, n=1, cutoff=0)
+    # `padding` and `kernel_size` mean `pad` and `kernel`, whatever else they resemble.
+    stems = sorted((s for s in spellings if len(s) > 2 and typed.startswith(s)), key=len)
+    nearest = stems[-1:] or get_close_matches(typed[:100], spellings, n=1, cutoff=0)
     hint = f"; the nearest known one is {spellings[nearest[0]]!r}" if nearest else ""
     raise InputError(f"unknown-{kind.replace(' ', '-')}", f"unknown {kind} {name!r:.100}{hint}")

@@ -34,7 +34,7 @@ class Variable:
 class Expr:
     """A node. Its value lies in [low, high] for every choice of the variables, legal or not."""
 
-    __slots__ = ("args", "depends", "high", "index", "is_truth", "low", "op", "pool")
+    __slots__ = ("args", "depends", "high", "index", "is_truth", "low", "op", "pool", "reads")
 
     def __init__(
         self, pool: Pool, op: str, args: tuple[Num, ...], low: int, high: int, is_truth: bool
@@ -45,11 +45,14 @@ class Expr:
         self.low = low
         self.high = high
         self.is_truth = is_truth
-        # A bit for each variable that the value depends on.
-        self.depends = 0
-        for arg in args[:1] if op in IMPLIED_OPS else args:
+        # A bit for each variable that the value depends on, and that its implied limits do too.
+        depends = reads = 0
+        for arg in args:
             if isinstance(arg, Expr):
-                self.depends |= arg.depends
+                depends |= arg.depends
+                reads |= arg.reads
+        self.depends: int = args[0].depends if op in IMPLIED_OPS else depends  # type: ignore[union-attr]
+        self.reads: int = reads
         self.index = len(pool.nodes)
         pool.nodes.append(self)
 
@@ -110,7 +113,7 @@ class Table(Expr):
         super().__init__(pool, "table", (), int(values.min()), int(values.max()), is_truth)
         self.variables = tuple(variables)
         self.values = values
-        self.depends = sum(1 << variable.position for variable in variables)
+        self.depends = self.reads = sum(1 << variable.position for variable in variables)
 
 
 Num: TypeAlias = int | Expr

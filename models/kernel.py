@@ -12,7 +12,7 @@ from tilesat.models.expr import Num
 from tilesat.models.problem import Problem
 from tilesat.models.replay.outcome import Replay, ReplayMode
 from tilesat.models.rules import DERIVED_FIELD, Check, Rule, Violation, violations
-from tilesat.models.space import Space
+from tilesat.models.space import Limits, Space
 
 Fields = Mapping[str, int]
 """A tiling under CANN's field names."""
@@ -84,6 +84,10 @@ class Kernel(ABC, Generic[T]):
     @abstractmethod
     def checks(self, tiling: T) -> Iterable[Check]:
         """The rules, in the order in which `verify` lists them."""
+
+    def default_limits(self, objective: str) -> Limits:
+        """Limits that are part of what `objective` means for this kernel, unless a user sets any."""
+        return {}
 
     def walked_checks(self, tiling: T) -> Iterable[Check]:
         """Rules whose exact form walks over blocks or cores, for integer tilings only.

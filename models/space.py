@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tilesat.models.expr import Num, Pool, Variable
+from tilesat.models.expr import Expr, Num, Pool, Variable
+
+Limits = Mapping[str, tuple[int | None, int | None]]
+"""Inclusive ranges by field or measure; None leaves an end open."""
 
 
 class Space:
@@ -15,14 +18,30 @@ class Space:
     """
 
     def __init__(
-        self, limits: Mapping[str, tuple[int | None, int | None]] | None = None, prune: bool = True
+        self, limits: Limits | None = None, prune: bool = True, objective: str = "cycles"
     ) -> None:
         self.pool = Pool()
+        self.objective = objective
         self.variables: list[Variable] = []
         self.conditions: list[Num] = []
         self.preferences: list[Num] = []
         self._limits = limits or {}
         self._prune = prune
+        self._first: list[Variable] = []
+
+    @property
+    def decision_order(self) -> list[Variable]:
+        return list(dict.fromkeys([*self._first, *self.variables]))
+
+    def decide_first(self, *terms: Num) -> None:
+        """Put the variables of these terms ahead of the others, which keep their order."""
+        for term in terms:
+            if isinstance(term, Expr):
+                self._first += [v for v in self.variables if term.depends >> v.position & 1]
+
+    def minds(self, measure: str) -> bool:
+        """Whether the measure is minimised or limited, so that it should be bounded early."""
+        return measure == self.objective or self.is_limited(measure)
 
     def choose(self, name: str, values: Sequence[int]) -> Num:
         """A variable over ascending `values`, of which there must be at least one."""

@@ -18,7 +18,7 @@ Boxes = NDArray[np.int32]
 _LONGEST_SINGLE_RUNG = 128
 _WIDEST_SHARED_RUNG = 64
 _RUN_GROWTH = 1.25
-_RUN_PARTS = 16
+_RUN_PARTS = 48
 
 
 class Stage(NamedTuple):
@@ -81,7 +81,7 @@ class Ladder:
     """`stages[i + 1]` follows from `stages[i]` by `rungs[i]`. In the last, boxes are tilings."""
 
     def __init__(self, variables: Sequence[Variable]) -> None:
-        self.variables = variables
+        self.variables = sorted(variables, key=lambda variable: variable.position)
         whole = np.zeros(1, np.intp)
         self.stages = [Stage((whole,) * len(variables), 0, 2 ** len(variables) - 1)]
         self.rungs: list[Rung] = []

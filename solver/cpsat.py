@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,12 +76,13 @@ class CpSatModel:
     def _variable(self, node: Expr) -> Term:
         if node.is_truth:
             return self.model.new_bool_var("")
-        known = node.index < len(self._ranges)
-        low, high = self._ranges[node.index] if known else (node.low, node.high)
-        return self._integer(low, high)
+        if node.index < len(self._ranges):
+            return self._integer(*self._ranges[node.index])
+        return self._integer(node.low, node.high)
 
     def _integer(self, low: int, high: int) -> Term:
-        low, high = (max(-_LARGEST_TERM, min(end, _LARGEST_TERM)) for end in (low, high))
+        if high > _LARGEST_TERM or low < -_LARGEST_TERM:
+            low, high = (max(-_LARGEST_TERM, min(end, _LARGEST_TERM)) for end in (low, high))
         return self.model.new_int_var(low, high, "")
 
     def _translate(self, node: Expr) -> Term:
@@ -155,7 +157,9 @@ class CpSatModel:
 
     def _table(self, table: Table) -> Term:
         positions = [variable.position for variable in table.variables]
-        values = table.values[np.ix_(*(self._options[position] for position in positions))]
+        values = table.values
+        for axis, position in enumerate(positions):
+            values = values.take(self._options[position], axis)
         flat: list[int] = values.astype(np.int64).ravel().tolist()
         index = self._choices[positions[0]]
         for position in positions[1:]:
@@ -165,7 +169,7 @@ class CpSatModel:
             index = combined
         result = self._variable(table)
         step = flat[1] - flat[0] if len(flat) > 1 else 0
-        if (np.diff(flat) == step).all():
+        if all(b - a == step for a, b in pairwise(flat)):
             self.model.add(result == flat[0] + step * index)
         else:
             self.model.add_element(index, flat, result)

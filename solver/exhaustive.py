@@ -26,14 +26,14 @@ def exhaustive_optimum(
     model = Formulation(kernel, limits, prune=False)
     if not all(isinstance(c, Expr) or c for c in model.constraints):
         return None
-    ladder = Ladder(model.space.variables)
-    evaluator = Evaluator(model.space.pool, ladder)
+    ladder = Ladder(model.space.decision_order)
+    pool = model.space.pool
     waiting = [c for c in model.constraints if isinstance(c, Expr)]
     filters = []
     for level, stage in enumerate(ladder.stages[1:], 1):
         decided = [(c, LOW) for c in waiting if not c.depends & stage.undecided]
         waiting = [c for c in waiting if c.depends & stage.undecided]
-        filters.append(evaluator.compile(level, decided))
+        filters.append(Evaluator(pool, ladder, decided).program(level))
 
     def tilings(level: int, boxes: Boxes) -> Iterator[Boxes]:
         if level == len(ladder.rungs):
@@ -48,7 +48,7 @@ def exhaustive_optimum(
             yield from tilings(level + 1, children[:, start : start + _BATCH])
 
     outputs = [model.measures[objective], *model.fields.values()]
-    program = evaluator.compile(len(ladder.rungs), [(x, LOW) for x in outputs])
+    program = Evaluator(pool, ladder, [(x, LOW) for x in outputs]).program(len(ladder.rungs))
     best = None
     for boxes in tilings(0, ladder.root()):
         values, *columns = (np.broadcast_to(x, boxes.shape[1]) for x in program.run(boxes))

@@ -33,11 +33,15 @@ class Limit(NamedTuple):
 
 class Formulation:
     def __init__(
-        self, kernel: Kernel[Any], limits: Mapping[str, Limit] | None = None, prune: bool = True
+        self,
+        kernel: Kernel[Any],
+        limits: Mapping[str, Limit] | None = None,
+        prune: bool = True,
+        objective: str = "cycles",
     ) -> None:
         self.kernel = kernel
         self.limits = spelled(kernel, limits or {})
-        self.space = Space(self.limits, prune)
+        self.space = Space(self.limits, prune, objective)
         tiling = kernel.declare(self.space)
         self.fields = kernel.free_fields(tiling)
         self.measures = kernel.cost(tiling).measures()

@@ -1,25 +1,22 @@
 """Evaluates a model's expressions on many boxes at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tilesat.models.expr import IMPLIED_OPS, Expr, Num, Pool, Table
 from tilesat.solver.arithmetic import EXACT, HIGH, LOW, Array, interval_recipes
-from tilesat.solver.boxes import Boxes, Ladder
+from tilesat.solver.boxes import Boxes, Ladder, Stage
 
 Goal = tuple[Num, int]
 """An expression and the end of its interval that is wanted."""
-_EndRecipe = tuple[int, Callable[..., Array], list[int]]
 
-
-class _Lookup(NamedTuple):
-    values: Array
-    positions: tuple[int, ...]
-    target: int
-    twin: int
-    """The register of the other end if the value is exact, else `target` again."""
+# A function, its operands' registers, and the two registers that get the value: both ends if it
+# is exact. With no function, the step frees its operands.
+_Step = tuple[Callable[..., Array] | None, Sequence[int], int, int]
+# A table's values, the variables that index it, and the two registers.
+_Lookup = tuple[Array, Sequence[int], int, int]
 
 
 class Program(NamedTuple):
@@ -27,50 +24,64 @@ class Program(NamedTuple):
 
     constants: list[Array]
     lookups: list[_Lookup]
-    steps: list[tuple[Callable[..., Array], list[int], int, int, list[int]]]
+    steps: list[_Step]
     results: list[int]
 
     def run(self, boxes: Boxes) -> list[Array]:
         """One array, or one scalar for all boxes, for each goal."""
-        registers = self.constants.copy()
-        runs = boxes.astype(np.intp)
-        for values, positions, target, twin in self.lookups:
-            index = runs[positions[0]] if len(positions) == 1 else tuple(runs[list(positions)])
-            registers[target] = registers[twin] = values[index]
-        for function, operands, target, twin, finished in self.steps:
-            if len(operands) == 2:
-                value = function(registers[operands[0]], registers[operands[1]])
-            else:
-                value = function(*[registers[operand] for operand in operands])
-            registers[target] = registers[twin] = value
-            # Dropping arrays early lets the allocator hand out memory that is still in cache.
-            for register in finished:
-                registers[register] = None
+        registers = self.registers(boxes)
         return [registers[result] for result in self.results]
+
+    def registers(self, boxes: Boxes) -> list[Array]:
+        registers = self.constants.copy()
+        for values, positions, target, twin in self.lookups:
+            if len(positions) == 1:
+                registers[target] = registers[twin] = values.take(boxes[positions[0]])
+            else:
+                registers[target] = registers[twin] = values[tuple(boxes[list(positions)])]
+        for function, operands, target, twin in self.steps:
+            if function is None:
+                # So that the allocator hands out memory that is still in cache.
+                for register in operands:
+                    registers[register] = None
+            elif len(operands) == 2:
+                first, second = operands
+                registers[target] = registers[twin] = function(registers[first], registers[second])
+            else:
+                registers[target] = registers[twin] = function(*[registers[i] for i in operands])
+        return registers
+
+
+class _Planned(NamedTuple):
+    """How to compute a node. The masks have a bit for each goal, or for each variable."""
+
+    serves: int
+    reads: int
+    depends: int
+    exact: _Step
+    ends: list[tuple[int, _Step]]
+    """For each end of the interval that some goal needs: those goals, and the step."""
+    free: _Step | None
 
 
 class Evaluator:
-    """Node i keeps the ends of its interval in registers 2i and 2i + 1; constants follow."""
+    """Plans once for all `goals`; `program` then picks the steps for a stage and some of them.
 
-    def __init__(self, pool: Pool, ladder: Ladder) -> None:
-        self._nodes = list(pool.nodes)
+    Node i keeps the ends of its interval in registers 2i and 2i + 1; constants follow.
+    """
+
+    def __init__(self, pool: Pool, ladder: Ladder, goals: Sequence[Goal]) -> None:
         self._ladder = ladder
         self._constants: list[Array] = []
         self._constant_registers: dict[int, int] = {}
-        self._reads: list[int] = []
-        self._table_values: dict[int, Array] = {}
-        for node in self._nodes:
+        for node in pool.nodes:
             kind = np.bool_ if node.is_truth else np.float64
             self._constants += (kind(node.low), kind(node.high))
-        self._recipes: list[list[_EndRecipe]] = [[] for _ in self._nodes]
-        self._arguments = []
-        for node in self._nodes:
-            reads = node.depends
-            for arg in node.args:
-                if isinstance(arg, Expr):
-                    reads |= self._reads[arg.index]
-            self._reads.append(reads)
-            self._arguments.append([self._register(arg) for arg in node.args])
+        self._node_registers = len(self._constants)
+        self._results = [self._register(x) + end for x, end in goals]
+        self._tables: list[tuple[Table, Array, Sequence[int]]] = []
+        self._plan: list[_Planned] = []
+        self._make_plan(pool.nodes)
 
     def _register(self, x: Num) -> int:
         if isinstance(x, Expr):
@@ -80,67 +91,87 @@ class Evaluator:
             self._constants += [np.array(float(x))] * 2
         return self._constant_registers[x]
 
-    def compile(self, level: int, goals: Sequence[Goal]) -> Program:
-        """Only the ends that the goals need are computed, and exact values only once."""
-        stage = self._ladder.stages[level]
-        results = [self._register(x) + end for x, end in goals]
-        needed = bytearray(len(self._constants))
-        for register in results:
-            needed[register] = True
-        lookups: list[_Lookup] = []
-        steps = []
-        # Backwards, so the first step seen to need a register is the last to read it.
-        last = max((x.index for x, _ in goals if isinstance(x, Expr)), default=-1)
-        for index in range(last, -1, -1):
-            low = 2 * index
-            if not (needed[low] or needed[low + 1]) or not self._reads[index] & stage.touched:
+    def _make_plan(self, nodes: Sequence[Expr]) -> None:
+        size = self._node_registers
+        serves = [0] * size
+        for goal, register in enumerate(self._results):
+            if register < size:
+                serves[register] |= 1 << goal
+        # Backwards, so the first node seen to need a register is the last to read it.
+        for node in reversed(nodes):
+            low = 2 * node.index
+            if not (goals := serves[low] | serves[low + 1]):
                 continue
-            node = self._nodes[index]
             if isinstance(node, Table):
-                lookups += self._lookups(node, level, needed)
-            elif node.depends & stage.undecided:
-                for end, function, operands in self._recipes[index] or self._prepare(node):
-                    if needed[end]:
-                        finished = []
-                        for register in operands:
-                            if not needed[register]:
-                                needed[register] = True
-                                finished.append(register)
-                        steps.append((function, operands, end, end, finished))
-            else:
-                operands = self._arguments[index][: 1 if node.op in IMPLIED_OPS else None]
-                finished = []
-                for register in operands:
-                    for end in (register, register + 1):
-                        if not needed[end]:
-                            needed[end] = True
-                            finished.append(end)
-                steps.append((EXACT[node.op], operands, low, low + 1, finished))
-        steps.reverse()
-        return Program(self._constants, lookups, steps, results)
+                values = node.values if node.is_truth else node.values.astype(np.float64)
+                self._tables.append((node, values, serves[low : low + 2]))
+                continue
+            arguments = [self._register(arg) for arg in node.args]
+            last_read = [
+                end
+                for register in arguments
+                if register < size and not serves[register] | serves[register + 1]
+                for end in (register, register + 1)
+            ]
+            ends = []
+            for end, (function, sources) in enumerate(interval_recipes(node), low):
+                if needed_by := serves[end]:
+                    operands = [arguments[position] + side for position, side in sources]
+                    for register in operands:
+                        if register < size:
+                            serves[register] |= needed_by
+                    ends.append((needed_by, (function, operands, end, end)))
+            exact = (EXACT[node.op], arguments[: 1 if node.op in IMPLIED_OPS else 3], low, low + 1)
+            free = (None, last_read, 0, 0) if last_read else None
+            self._plan.append(_Planned(goals, node.reads, node.depends, exact, ends, free))
+        self._plan.reverse()
 
-    def _prepare(self, node: Expr) -> list[_EndRecipe]:
-        arguments = self._arguments[node.index]
-        self._recipes[node.index] = [
-            (end, function, [arguments[position] + side for position, side in sources])
-            for end, (function, sources) in enumerate(interval_recipes(node), 2 * node.index)
+    def program(self, level: int, goals: Iterable[int] | None = None) -> Program:
+        """For the goals with these numbers, or all. Exact values are computed only once."""
+        chosen = list(range(len(self._results)) if goals is None else goals)
+        wanted = sum(1 << goal for goal in chosen)
+        stage = self._ladder.stages[level]
+        _, touched, undecided = stage
+        steps: list[_Step] = []
+        for serves, reads, depends, exact, ends, free in self._plan if wanted else ():
+            if serves & wanted and reads & touched:
+                if depends & undecided:
+                    for needed_by, step in ends:
+                        if needed_by & wanted:
+                            steps.append(step)
+                else:
+                    steps.append(exact)
+                if free:
+                    steps.append(free)
+        lookups = [
+            lookup
+            for table, values, serves_ends in self._tables
+            if table.depends & touched and (serves_ends[LOW] | serves_ends[HIGH]) & wanted
+            for lookup in _lookups(table, values, stage)
         ]
-        return self._recipes[node.index]
+        return Program(self._constants, lookups, steps, [self._results[goal] for goal in chosen])
 
-    def _lookups(self, table: Table, level: int, needed: bytearray) -> list[_Lookup]:
-        stage, low = self._ladder.stages[level], 2 * table.index
-        if table.index not in self._table_values:
-            kind = np.bool_ if table.is_truth else np.float64
-            self._table_values[table.index] = table.values.astype(kind)
-        values = self._table_values[table.index]
-        positions = tuple(variable.position for variable in table.variables)
-        if not table.depends & stage.undecided:
-            return [_Lookup(values, positions, low, low + 1)]
-        lookups = []
-        for end, pick in ((LOW, np.minimum), (HIGH, np.maximum)):
-            if needed[low + end]:
-                extremes = values
-                for axis, position in enumerate(positions):
-                    extremes = pick.reduceat(extremes, stage.starts[position], axis)
-                lookups.append(_Lookup(extremes, positions, low + end, low + end))
-        return lookups
+    def ranges(self, level: int, boxes: Boxes) -> list[tuple[int, int]]:
+        """For each node, a range that holds its value in all the boxes."""
+        program = self.program(level)
+        keeping = program._replace(steps=[step for step in program.steps if step[0] is not None])
+        ends = keeping.registers(boxes)[: self._node_registers]
+        if boxes.shape[1] == 1:
+            values = [int(end.item()) for end in ends]
+            return list(zip(values[LOW::2], values[HIGH::2], strict=True))
+        pairs = zip(ends[LOW::2], ends[HIGH::2], strict=True)
+        return [(int(low.min()), int(high.max())) for low, high in pairs]
+
+
+def _lookups(table: Table, values: Array, stage: Stage) -> list[_Lookup]:
+    low = 2 * table.index
+    positions = [variable.position for variable in table.variables]
+    if not table.depends & stage.undecided:
+        return [(values, positions, low, low + 1)]
+    lookups: list[_Lookup] = []
+    for end, pick in ((LOW, np.minimum), (HIGH, np.maximum)):
+        extremes = values
+        for axis, position in enumerate(positions):
+            extremes = pick.reduceat(extremes, stage.starts[position], axis)
+        lookups.append((extremes, positions, low + end, low + end))
+    return lookups

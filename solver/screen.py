@@ -5,7 +5,7 @@ search and later, wider ones finish the job without repeating any work.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -82,11 +82,17 @@ class Screen:
         self.model = model
         self.objective = objective
         self.incumbent = incumbent
-        self.ladder = Ladder(model.space.variables)
-        self.evaluator = Evaluator(model.space.pool, self.ladder)
+        self.ladder = Ladder(model.space.decision_order)
         self.boxes_bounded = 0
-        self._constraints = [c for c in dict.fromkeys(constraints) if isinstance(c, Expr)]
-        self._preferences = [p for p in model.space.preferences if isinstance(p, Expr)]
+        rules = [c for c in dict.fromkeys(constraints) if isinstance(c, Expr)]
+        preferences = [p for p in model.space.preferences if isinstance(p, Expr)]
+        # Each by its number among the evaluator's goals; the objective is goal 0.
+        self._constraints = dict(enumerate(rules, 1))
+        self._preferences = dict(enumerate(preferences, 1 + len(rules)))
+        goals: list[Goal] = [(objective, LOW), *((c, HIGH) for c in rules + preferences)]
+        self._field_goals = range(len(goals), len(goals) + len(model.fields))
+        goals += [(field, LOW) for field in model.fields.values()]
+        self.evaluator = Evaluator(model.space.pool, self.ladder, goals)
         self._programs: dict[tuple[str, int], Program] = {}
         self._width = _FIRST_WIDTH
         self._scouting = True
@@ -143,7 +149,8 @@ class Screen:
         rough, self._rough[level] = self._rough[level], []
         if level > 0 and sum(pile.size for pile in rough) * rung.fanout > _WORTH_BOUNDING:
             best, self._rough[level] = _best(rough, self._width)
-            rough = self._with_bounds(level, best)
+            self._bounded[level] += self._with_bounds(level, best)
+            rough = []
         if not rough and not self._bounded[level]:
             return
         quota = max(int(_OVERSHOOT * self._width / rung.fanout), 1)
@@ -158,16 +165,20 @@ class Screen:
                 self._deferred[level + 1].append(children.select(~liked))
                 children = children.select(liked)
         if children.size:
-            self._rough[level + 1].append(children)
+            # Where the rules leave no choice, a new bound is hardly worth its price.
+            no_choice = children.size <= parents.size and level + 1 < self._last
+            (self._bounded if no_choice and not rough else self._rough)[level + 1].append(children)
 
     def _may_meet(
-        self, kind: str, conditions: Sequence[Expr], level: int, boxes: Boxes
+        self, kind: str, conditions: Mapping[int, Expr], level: int, boxes: Boxes
     ) -> NDArray[np.bool_] | None:
         """Which boxes may meet the conditions whose last variable was just cut; None if none is."""
         if (kind, level) not in self._programs:
             cut, touched = self.ladder.rungs[level - 1].variables, self.ladder.stages[level].touched
-            goals = [(c, HIGH) for c in conditions if c.depends & cut and not c.depends & ~touched]
-            self._programs[kind, level] = self.evaluator.compile(level, goals)
+            ready = (
+                i for i, c in conditions.items() if c.depends & cut and not c.depends & ~touched
+            )
+            self._programs[kind, level] = self.evaluator.program(level, ready)
         program = self._programs[kind, level]
         return _all_true(program.run(boxes), boxes.shape[1]) if program.results else None
 
@@ -175,9 +186,8 @@ class Screen:
         """The boxes that may be legal and may beat the incumbent, each with its own bound."""
         if ("bounds", level) not in self._programs:
             touched = self.ladder.stages[level].touched
-            goals: list[Goal] = [(c, HIGH) for c in self._constraints if c.depends & ~touched]
-            program = self.evaluator.compile(level, [(self.objective, LOW), *goals])
-            self._programs["bounds", level] = program
+            pending = (i for i, c in self._constraints.items() if c.depends & ~touched)
+            self._programs["bounds", level] = self.evaluator.program(level, [0, *pending])
         self.boxes_bounded += pile.size
         survivors = []
         for start in range(0, pile.size, _BATCH):
@@ -197,7 +207,7 @@ class Screen:
         tilings = _joined(better)
         tilings = tilings.select(tilings.bounds.argsort(kind="stable"))
         names = list(self.model.fields)
-        program = self.evaluator.compile(self._last, [(x, LOW) for x in self.model.fields.values()])
+        program = self.evaluator.program(self._last, self._field_goals)
         columns = [np.broadcast_to(x, tilings.size) for x in program.run(tilings.boxes)]
         for i in range(tilings.size):
             fields = {name: int(column[i]) for name, column in zip(names, columns, strict=True)}

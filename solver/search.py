@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from tilesat.models.errors import InputError
 from tilesat.models.expr import Num
 from tilesat.models.kernel import Fields, Kernel
 from tilesat.solver.cpsat import CpSatModel
@@ -19,6 +20,7 @@ Status = Literal["optimal", "feasible", "infeasible"]
 # After this many boxes, many seconds' worth, CP-SAT takes over what is still open. A count, not
 # a time, so that the answer does not depend on the machine.
 SCREEN_BUDGET = 40_000_000
+_GRACE_SECONDS = 2
 
 
 class Outcome(NamedTuple):
@@ -44,7 +46,7 @@ def search(
 ) -> Outcome:
     """The legal tiling with the least `objective`; of those with the least traffic, the fastest."""
     deadline = time.monotonic() + time_limit
-    model = Formulation(kernel, limits)
+    model = Formulation(kernel, limits, objective=objective)
     minimiser = _Minimiser(model, deadline, screen, cpsat_parameters or {})
     goal = model.measures[objective]
     first = last = minimiser.run(goal, model.constraints)
@@ -88,12 +90,12 @@ class _Minimiser:
                 self._narrow(screen)
                 out_of_time = not screen.finished and time.monotonic() > self.deadline
                 if out_of_time or (screen.finished and screen.incumbent is None):
-                    return _so_far(screen)
+                    return self._so_far(screen)
             return self._settle(screen, constraints)
         except KeyboardInterrupt:
             if screen.incumbent is None:
                 screen = Screen(self.model, goal, constraints)
-            return _so_far(screen, interrupted=True)
+            return self._so_far(screen, interrupted=True)
 
     def _narrow(self, screen: Screen) -> None:
         while not screen.finished and screen.boxes_bounded < SCREEN_BUDGET:
@@ -122,17 +124,22 @@ class _Minimiser:
         if answer.proved:
             best = screen.incumbent
             return _Progress(best, best.value if best else 0, answer.interrupted)
-        return _so_far(screen, answer.bound, answer.interrupted)
+        return self._so_far(screen, answer.bound, answer.interrupted)
 
-
-def _so_far(screen: Screen, bound: int = 0, interrupted: bool = False) -> _Progress:
-    """Even when stopped early, give a legal tiling if there is one."""
-    while screen.incumbent is None and not screen.finished:
-        screen.sweep()
-    if screen.incumbent is None:
-        return _Progress(None, 0, interrupted)
-    bound = min(max(bound, screen.bound), screen.incumbent.value)
-    return _Progress(screen.incumbent, bound, interrupted)
+    def _so_far(self, screen: Screen, bound: int = 0, interrupted: bool = False) -> _Progress:
+        """Even when stopped early, try a little longer for a first legal tiling."""
+        last_moment = time.monotonic() + _GRACE_SECONDS
+        while screen.incumbent is None and not screen.finished:
+            if time.monotonic() > last_moment:
+                if interrupted:
+                    raise KeyboardInterrupt
+                message = "the time limit came before a legal tiling or a proof that there is none"
+                raise InputError("time-limit", message)
+            screen.sweep()
+        if screen.incumbent is None:
+            return _Progress(None, 0, interrupted)
+        bound = min(max(bound, screen.bound), screen.incumbent.value)
+        return _Progress(screen.incumbent, bound, interrupted)
 
 
 def _measures(kernel: Kernel[Any], fields: Fields) -> dict[str, Any]:

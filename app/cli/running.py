@@ -114,5 +114,7 @@ def write_report(arguments: Namespace, run: Run[Any]) -> None:
     if arguments.report:
         from tilesat.report import page
 
-        page.write_report(arguments.report, [*run.results, *run.bad])
+        page.write_report(
+            arguments.report, [*run.results, *run.bad], ", ".join(arguments.sources) or None
+        )
         complain(f"wrote {arguments.report}")

@@ -38,7 +38,10 @@ class Fetches(NamedTuple):
 
 def fetch_input(nest: Nest, graph: CostGraph) -> Fetches:
     geometry, tiling, group = nest.geometry, nest.tiling, nest.group
-    resident = _stays(nest, nest.chunking.input_chunk)
+    # A pointwise chunk may be longer than the reduction, and is then fetched again and again.
+    resident = nest.chunking.input_chunk >= group.reduction
+    if nest.reduction > group.reduction:
+        resident = eq(nest.chunking.input_chunk, group.reduction)
     chunks = ceil_div(group.reduction, nest.chunking.input_chunk)
     block_m = implied(tiling.block_m, at_most=_longest_resident_block(nest, resident))
     blocks = ceil_div(nest.line_length, block_m)
@@ -76,12 +79,6 @@ def fetch_input(nest: Nest, graph: CostGraph) -> Fetches:
         zeroed = (nest.m_fractals, tiling.block_m, nest.chunking.input_chunk)
         cycles += _zero_chunks(nest, graph, "input", repeats, *zeroed)
     return Fetches(cycles, tiling.core_depth * plane_fetches * chunks, resident)
-
-
-def _stays(nest: Nest, chunk: Num) -> Num:
-    # A pointwise chunk may be longer than the reduction, and is then fetched again and again.
-    reduction = nest.group.reduction
-    return eq(chunk, reduction) if nest.geometry.pointwise else chunk >= reduction
 
 
 def _longest_resident_block(nest: Nest, resident: Num) -> Num | None:
@@ -148,7 +145,7 @@ def _zero_chunks(
 def fetch_weight(nest: Nest, graph: CostGraph) -> Fetches:
     geometry, tiling, group = nest.geometry, nest.tiling, nest.group
     chunk, bypass = nest.chunking.weight_chunk, tiling.bypass
-    resident = all_of(not_(bypass), _stays(nest, chunk))
+    resident = all_of(not_(bypass), nest.reduction == group.reduction, chunk >= group.reduction)
     rounds = where(tiling.n_first, nest.lines * nest.line_blocks, 1)
     repeats = where(resident, rounds, nest.m_tiles * nest.block_tiles)
     block_fetches = where(resident, rounds * nest.n_blocks, nest.tiles)

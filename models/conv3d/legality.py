@@ -33,21 +33,30 @@ from tilesat.models.expr import (
 from tilesat.models.kernel import Fields
 from tilesat.models.rules import FIELD_RANGE, Check
 
-_UINT16, _INT16, _UINT12 = 65535, 32767, 4095
+_UINT16, _UINT12 = 65535, 4095
+LAST_M_START = 32767
 
 
 def range_checks(geometry: Geometry, fields: Fields) -> Iterator[Check]:
     given = completed(geometry, fields)
     for name in DIM_FIELDS:
         yield rules.CORE_COUNT.check(given[name] >= 1, name + " is {dim}, below 1", dim=given[name])
-    positions = geometry.out_width if geometry.hw_mode else given["singleCoreM"]
+    # A singleCore field that is too small is the fault of that field, not of the tiles.
+    channels, positions = given["singleCoreCo"], given["singleCoreM"]
+    if geometry.slice is None:
+        channel_share, _, m_share = shares(
+            geometry, max(given["nDim"], 1), 1, max(given["mDim"], 1)
+        )
+        channels, positions = max(channels, channel_share), max(positions, m_share)
+    if geometry.hw_mode:
+        positions = geometry.out_width
     longest = geometry.padded_reduction
     ranges: dict[str, tuple[int, int | None]] = {
         **dict.fromkeys(SLICE_FIELDS, (1, None)),
         **dict.fromkeys(FLAG_FIELDS, (0, 1)),
         "pBufferFlag": (0, 31),
         "mL0": (1, align(positions, 16)),
-        "nL0": (1, align(given["singleCoreCo"], 16)),
+        "nL0": (1, align(channels, 16)),
         "kL0": (1, longest),
         "kAL1": (1, longest),
         "mAL1": (given["mL0"], None),
@@ -205,7 +214,7 @@ def _instructions(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
         start = (
             ceil_div(minimum(tiling.block_m, tiling.core_m), tiling.tile_m) - 1
         ) * tiling.tile_m
-        yield rules.LOAD3D_M_START.at_most("mStartPt", start, _INT16)
+        yield rules.LOAD3D_M_START.at_most("mStartPt", start, LAST_M_START)
     if padded > _UINT16:
         strided = all_of(
             not_(tiling.bypass),
@@ -298,7 +307,7 @@ def _short_group(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
         load = where(tiling.bypass, tiling.step_k, tiling.weight_chunk)
         yield rules.LAST_GROUP_TAPS.check(
             any_of(load <= full.tap_length, divides(full.tap_length, load)),
-            "a weight load of {load} straddles depth taps of {tap} on a core that skips the short group",
+            "a weight load of {load} straddles taps of {tap} on a core that skips the short group",
             tabulate(
                 lambda *dims: _busy_core_skips(geometry, *dims), tiling.group_dim, tiling.n_dim
             ),
@@ -341,7 +350,7 @@ def walked_checks(geometry: Geometry, tiling: Tiling[int]) -> Iterator[Check]:
     if (
         geometry.pointwise
         or geometry.hw_mode
-        or row + min(block, tiling.core_m) - tile <= _INT16 - tile
+        or row + min(block, tiling.core_m) - tile <= LAST_M_START - tile
     ):
         return
     for part in dict.fromkeys(core.positions for core in core_slices(geometry, tiling)):
@@ -349,6 +358,6 @@ def walked_checks(geometry: Geometry, tiling: Tiling[int]) -> Iterator[Check]:
         # Columns repeat after this many blocks.
         for start in (*starts[: row // gcd(row, block)], starts[-1]):
             offset = (cdiv(min(block, part.stop - start), tile) - 1) * tile
-            if start % row + offset > _INT16:
-                yield rules.LOAD3D_M_START.at_most("mStartPt", start % row + offset, _INT16)
+            if start % row + offset > LAST_M_START:
+                yield rules.LOAD3D_M_START.at_most("mStartPt", start % row + offset, LAST_M_START)
                 return

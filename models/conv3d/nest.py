@@ -29,7 +29,7 @@ class Nest:
         self.line_blocks = ceil_div(self.line_length, tiling.block_m)
         self.m_tiles = self.lines * self.line_tiles
         self.n_tiles = ceil_div(self.channels, tiling.tile_n)
-        self.n_blocks = where(tiling.bypass, 1, ceil_div(self.channels, tiling.block_n))
+        self.n_blocks = where(tiling.bypass, 1, ceil_div(self.channels, self._block_n()))
         self.block_tiles = minimum(ceil_div(tiling.block_n, tiling.tile_n), self.n_tiles)
         self.tiles = self.m_tiles * self.n_tiles
         self.tile_steps = ceil_div(group.reduction, self._step_k())
@@ -41,6 +41,11 @@ class Nest:
         self.depth_parts = tabulate(part_count, geometry.out_depth, tiling.depth_dim)
         cuts = (align(geometry.group.cout, 16), tiling.n_dim, geometry.m_extent, tiling.m_dim)
         self.plane_parts = tabulate(lambda n, r, m, q: part_count(n, r) * part_count(m, q), *cuts)
+
+    def _block_n(self) -> Num:
+        room = self.geometry.chip.l1_bytes // self.geometry.element_bytes
+        widest = room // 16 // self.tiling.weight_chunk * 16
+        return implied(self.tiling.block_n, at_most=where(self.tiling.bypass, room, widest))
 
     def _step_k(self) -> Num:
         geometry, tiling = self.geometry, self.tiling

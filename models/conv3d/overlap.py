@@ -109,7 +109,7 @@ def _short_ends(nest: Nest, busy: Busy, run: Num) -> Num:
     """A short last piece hides less of the fetch that follows it."""
 
     def exposed(fetching: Num, piece: Num, whole: Num) -> Num:
-        left = whole % piece
+        left = whole % maximum(piece, 1)
         return (left > 0) * ceil_div(excess(fetching * piece, run * left), whole)
 
     inputs, weights, granule = busy.inputs, busy.weights, nest.geometry.block_channels

@@ -1,7 +1,7 @@
 """The forward kernel's variables."""
 
-from tilesat.models.conv3d.geometry import ASC_DEVKIT, Geometry
-from tilesat.models.conv3d.legality import keeps_depth_taps, shares_channels
+from tilesat.models.conv3d.geometry import ASC_DEVKIT, BLOCK_BYTES, Geometry
+from tilesat.models.conv3d.legality import LAST_M_START, keeps_depth_taps, shares_channels
 from tilesat.models.conv3d.split import part_count
 from tilesat.models.conv3d.tiling import DIM_FIELDS, Tiling, shares
 from tilesat.models.expr import (
@@ -69,26 +69,26 @@ def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
     space.require((n_tiles - 1) * tile_n < whole_n)
     space.require(implies(bypass, eq(n_tiles, 1)))
     most_m = limits(whole_m)[1]
-    m_tiles = space.multiples("tiles per M block", 1, cdiv(most_m, 16))
+    m_tiles = space.multiples(
+        "tiles per M block", 1, min(cdiv(most_m, 16), _most_block_tiles(geometry))
+    )
     space.require((m_tiles - 1) * tile_m < whole_m)
     bias_resident = (geometry.has_bias or space.is_limited("biasFullLoadFlag")) and space.flag(
         "bias resident"
     )
 
-    most_steps = min(
-        cdiv(geometry.padded_reduction, granule), chip.l1_bytes // (16 * element * granule)
-    )
-    steps = space.multiples("steps per weight chunk", 1, most_steps)
-    space.require(implies(any_of(bypass, weight_resident), eq(steps, 1)))
-    weight_chunk = minimum(steps * step_k, geometry.padded_reduction)
-    space.require((steps - 1) * step_k < geometry.padded_reduction)
-    space.require(any_of(bypass, weight_resident, not_(eq(weight_chunk, reduction))))
+    weight_chunk = _weight_chunk(geometry, space, step_k, bypass, weight_resident)
 
-    space.prefer(any_of(input_double, input_resident))
-    space.prefer(any_of(weight_double, weight_resident, bypass))
+    if not space.minds("traffic"):
+        space.prefer(input_double)
+        space.prefer(any_of(weight_double, weight_resident, bypass))
     space.prefer(bias_resident)
     space.prefer(any_of(input_resident, eq(m_tiles, 1)))
     space.prefer(any_of(weight_resident, eq(n_tiles, 1)))
+
+    if space.minds("traffic"):
+        residency = (bypass, input_resident, weight_resident, n_first)
+        space.decide_first(*split, *residency, tile_n, n_tiles, tile_m, m_tiles)
 
     # Any block that covers the slice acts alike, so the smallest stands for them all.
     block_m = minimum(m_tiles * tile_m, whole_m)
@@ -107,7 +107,7 @@ def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
         block_m=block_m,
         block_n=block_n,
         input_chunk=slabs * geometry.slab_length,
-        weight_chunk=where(weight_resident, reduction, weight_chunk),
+        weight_chunk=weight_chunk,
         l0a_pingpong=l0a_pingpong,
         l0b_pingpong=l0b_pingpong,
         l0c_double=l0c_double,
@@ -125,6 +125,12 @@ def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
         core_depth=core_depth,
         core_m=core_m,
     )
+
+
+def _most_block_tiles(geometry: Geometry) -> int:
+    if geometry.pointwise:
+        return geometry.chip.l1_bytes // (16 * BLOCK_BYTES)
+    return geometry.out_width if geometry.hw_mode else LAST_M_START // 16 + 1
 
 
 def _l0b_pingpong(space: Space, bypass: Num, l0a_pingpong: Num) -> Num:
@@ -154,6 +160,23 @@ def _slabs(geometry: Geometry, space: Space, resident: Num) -> Num:
     slabs = space.choose("slabs per input chunk", options)
     space.require(implies(resident, eq(slabs, options[0])))
     return where(resident, whole, slabs)
+
+
+def _weight_chunk(geometry: Geometry, space: Space, step_k: Num, bypass: Num, resident: Num) -> Num:
+    reduction, granule = geometry.group.reduction, geometry.step_granule
+    room = geometry.chip.l1_bytes // (16 * geometry.element_bytes)
+    steps = space.multiples(
+        "steps per weight chunk", 1, min(geometry.padded_reduction, room) // granule
+    )
+    unused = any_of(bypass, resident)
+    space.require(implies(unused, eq(steps, 1)))
+    if reduction < geometry.padded_reduction:
+        # The pointwise kernel never keeps such a weight, however long the chunk.
+        space.require((steps - 1) * step_k < reduction)
+        return minimum(steps * step_k, geometry.padded_reduction)
+    space.require(any_of(unused, steps * step_k < reduction))
+    streamed = minimum(steps * step_k, max(reduction - granule, granule))
+    return where(resident, reduction, where(bypass, step_k, streamed))
 
 
 def _splits(geometry: Geometry, space: Space) -> list[tuple[int, ...]]:
