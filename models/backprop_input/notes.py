@@ -55,6 +55,5 @@ def _waste(geometry: Geometry) -> str:
     if not causes:
         return ""
     share = 100 * useful_macs(geometry) / max(cube_macs(geometry), 1)
-    return (
-        f"Only {share:.2g}% of the cube's work is useful, whatever the tiling: {'; '.join(causes)}."
-    )
+    figure = f"{share:.0f}" if share >= 10 else f"{share:.2g}"
+    return f"{figure}% of the cube's work is useful, whatever the tiling: {'; '.join(causes)}."

@@ -1,4 +1,4 @@
-"""The kernel's loops as instructions. Nothing here uses the closed forms of the cost or counters."""
+"""The kernel's loops as instructions. It shares no closed form with the cost or counters."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence

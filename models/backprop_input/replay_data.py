@@ -115,9 +115,8 @@ class DataPath:
         self._place, self._positions, self._channels = place, positions, channels
         self._y, self._x = np.divmod(place.position + np.arange(positions), geometry.width.dx)
         self._top = max(int(self._y[0]) - geometry.height.lead, 0)
-        spread = (
-            place.plane + depth.pad_before - tap * depth.dilation for tap in range(depth.kernel)
-        )
+        first = place.plane + depth.pad_before
+        spread = range(first, first - depth.window, -depth.dilation)
         self._taps = [
             (tap, plane // depth.stride)
             for tap, plane in enumerate(spread)

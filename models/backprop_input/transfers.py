@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tilesat.models.backprop_input.geometry import BARRIER_ELEMENTS, BLOCK_BYTES, LONGEST_GAP
-from tilesat.models.backprop_input.work import Work
+from tilesat.models.backprop_input.work import AlongM, Work
 from tilesat.models.costgraph import CostGraph, Place
 from tilesat.models.expr import Num, align, ceil_div, excess, implied, minimum, round_up, where
 from tilesat.models.timing import FRACTAL_BYTES
@@ -18,6 +18,14 @@ class Fetches(NamedTuple):
     @property
     def each(self) -> Num:
         return ceil_div(self.cycles, self.count)
+
+
+class Loads(NamedTuple):
+    """One operand's steps on their way into L0."""
+
+    cycles: Num
+    streaming: Num
+    """Without the cost of the instructions."""
 
 
 class Transfers:
@@ -53,7 +61,9 @@ class Transfers:
             far_apart = (height.dy - height.window) * width.dy > LONGEST_GAP
             copies, bursts = slabs if far_apart else chunks, slabs
         row_bytes = BLOCK_BYTES * width.dy
-        chip_rows = work.dy_rows[1] * work.n.plane_tiles * (geometry.plane_passes * geometry.slabs)
+        chip_rows = (
+            work.dy_rows.plane * work.n.plane_tiles * (geometry.plane_passes * geometry.slabs)
+        )
         cycles = self._graph.move(
             "dy",
             Place.L2,
@@ -76,7 +86,7 @@ class Transfers:
         loads = where(resident, work.tasks, self.tile_passes) * chunks
         blocks = where(
             resident,
-            work.per_tile((1, 1), work.n_blocks),
+            work.per_tile(AlongM(1, 1), work.n_blocks),
             work.per_pass(work.m_tiles, work.n_blocks),
         )
         bursts = blocks * chunks * geometry.kernel_area
@@ -107,19 +117,21 @@ class Transfers:
         slabs = full_chunks * round_up(layout.weight_slabs, 2) + round_up(last, 2)
         return implied(slabs * geometry.block_channels, at_least=align(geometry.cout, 16))
 
-    def _load_dy(self) -> Num:
+    def _load_dy(self) -> Loads:
         work = self._work
         size = work.per_pass(work.m_fractals, work.n.tiles) * (self._k_fractals * FRACTAL_BYTES)
         # The window moves over the spread dy by 1, whatever the stride.
         link = self._timing.load3d(1, self._geometry.width.dx)
-        return self._graph.move("dy", Place.L1, Place.L0A, link, size, self.steps)
+        cycles = self._graph.move("dy", Place.L1, Place.L0A, link, size, self.steps)
+        return Loads(cycles, link.cycles(size, 0))
 
-    def _load_weights(self) -> Num:
+    def _load_weights(self) -> Loads:
         work, link = self._work, self._timing.load_l0b
         fractals = work.per_pass(work.m_tiles, work.n.fractals)
         size = fractals * (self._k_fractals * self._geometry.l0b_fractal_bytes)
         loads = self.tile_passes * self._k_fractals
-        return self._graph.move("weight", Place.L1, Place.L0B, link, size, loads)
+        cycles = self._graph.move("weight", Place.L1, Place.L0B, link, size, loads)
+        return Loads(cycles, link.cycles(size, 0))
 
     def _multiply(self) -> Num:
         work, timing, problem = self._work, self._timing, self._geometry.problem
@@ -142,7 +154,7 @@ class Transfers:
             self._timing.fixpipe,
             size,
             self.tiles,
-            chip_bytes=work.positions[1] * position_bytes,
+            chip_bytes=work.positions.plane * position_bytes,
         )
 
     def _clear(self) -> Num:

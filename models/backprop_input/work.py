@@ -1,6 +1,7 @@
 """How much work a tiling makes, on the busiest core and on the chip, before any timing."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tilesat.models.backprop_input.buffers import Layout
 from tilesat.models.backprop_input.dealing import Share, busiest_run
@@ -21,6 +22,13 @@ from tilesat.models.expr import (
     tabulate,
     where,
 )
+
+
+class AlongM(NamedTuple):
+    """An amount in one column of tiles: of a full task, and of a plane."""
+
+    task: Num
+    plane: Num
 
 
 class Measure:
@@ -50,6 +58,7 @@ class Side:
         self.tile = minimum(tile, round_up(task, 16))
         self._granule = granule
         self.tiles = Measure(self, lambda size: ceil_div(size, self.tile))
+        self.whole_tiles = Measure(self, lambda size: size // self.tile)
         self.fractals = Measure(self, self._fractals)
         self.plane_tiles = implied(self.tiles.plane, at_least=self.tiles.uncut)
 
@@ -77,38 +86,46 @@ class Work:
         self.run = busiest_run(geometry, tiling)
         self.tasks = maximum(self.run.live_tasks.full + self.run.live_tasks.last, 1)
 
-        self.m_tiles = self._live(self.m.tiles.full), self._live(self.m.tiles.uncut)
-        self.m_fractals = self._in_live_tiles(self.m.fractals.full, self.m.fractals.uncut)
-        self.positions = self._in_live_tiles(layout.task_m, geometry.positions)
-        self.plane_m_tiles = self._live(self.m.plane_tiles)
+        # Tiles that start beyond this position meet no row of dy.
+        reach = (geometry.height.spread_dy + geometry.height.lead) * geometry.width.dx
+        task_tiles, plane_tiles = (
+            self._live(ceil_div(minimum(size, reach), self.m.tile))
+            for size in (layout.task_m, geometry.positions)
+        )
+        self.m_tiles = AlongM(task_tiles, plane_tiles)
+        self.positions = AlongM(layout.task_m, geometry.positions)
+        self.m_fractals = AlongM(self.m.fractals.full, self.m.fractals.uncut)
+        if reach < geometry.positions or geometry.height.stride > geometry.height.window:
+            self.positions = self._in_live_tiles(self.positions, self.m.tile)
+            self.m_fractals = self._in_live_tiles(self.m_fractals, ceil_div(self.m.tile, 16))
+        cut_tiles = where(tiling.m_tasks > 1, self._live(self.m.plane_tiles), 0)
+        self.plane_m_tiles = maximum(cut_tiles, plane_tiles)
         self.dy_rows = self._dy_rows()
 
-    def per_pass(self, along_m: tuple[Num, Num], along_n: Measure) -> Num:
-        """A sum over all passes of all tiles. `along_m` is a full task's count and a plane's."""
+    def per_pass(self, along_m: AlongM, along_n: Measure) -> Num:
+        """A sum over all passes of all tiles."""
         return self._busiest(along_m, along_n, self.run.passes, self.geometry.plane_passes)
 
-    def per_tile(self, along_m: tuple[Num, Num], along_n: Measure) -> Num:
+    def per_tile(self, along_m: AlongM, along_n: Measure) -> Num:
         return self._busiest(along_m, along_n, self.run.live_tasks, self.geometry.live_planes)
 
-    def _busiest(self, along_m: tuple[Num, Num], along_n: Measure, run: Share, planes: int) -> Num:
-        of_task, of_plane = along_m
-        mean = of_plane * along_n.uncut * planes // self.tiling.cores
-        return maximum(of_task * along_n.over(run), mean)
+    def _busiest(self, along_m: AlongM, along_n: Measure, run: Share, planes: int) -> Num:
+        mean = along_m.plane * along_n.uncut * planes // self.tiling.cores
+        return maximum(along_m.task * along_n.over(run), mean)
 
     def _live(self, amount: Num) -> Num:
         """Where the stride outruns a tile's window, some tiles meet no row of dy."""
         height = self.geometry.height
         if height.stride <= height.window:
             return amount
-        window = tabulate(self.geometry.window_rows, self.tiling.tile_m)
+        window = self.geometry.window_rows(self.m.tile)
         return ceil_div(amount * minimum(window, height.stride), height.stride)
 
-    def _in_live_tiles(self, of_task: Num, of_plane: Num) -> tuple[Num, Num]:
-        if self.m_tiles[0] is self.m.tiles.full:
-            return of_task, of_plane
-        return ceil_div(of_task * self.m_tiles[0], self.m.tiles.full), self._live(of_plane)
+    def _in_live_tiles(self, amounts: AlongM, of_tile: Num) -> AlongM:
+        pairs = zip(amounts, self.m_tiles, strict=True)
+        return AlongM(*(minimum(amount, tiles * of_tile) for amount, tiles in pairs))
 
-    def _dy_rows(self) -> tuple[Num, Num]:
+    def _dy_rows(self) -> AlongM:
         """Rows of dy in the tiles of a task and of a plane: exact for a plane's two end tiles."""
         m, height, row = self.m, self.geometry.height, self.geometry.width.dx
         stride, window = height.stride, tabulate(self.geometry.window_rows, self.tiling.tile_m)
@@ -131,4 +148,5 @@ class Work:
         last_start = (m.tasks - 1) * m.task + excess(m.tiles.last, 1) * m.tile
         ends = rows_from(0) + (m.plane_tiles > 1) * rows_from(last_start)
         of_plane = ends + ceil_div(excess(m.plane_tiles, 2) * spread, stride)
-        return where(m.tasks > 1, ceil_div(m.tiles.full * spread, stride), of_plane), of_plane
+        of_task = where(m.tasks > 1, ceil_div(m.tiles.full * spread, stride), of_plane)
+        return AlongM(of_task, of_plane)
