@@ -37,7 +37,6 @@ class Findings(NamedTuple):
     leaders_title: str
     leaders: list[Leader]
     troubled: list[int]
-    """The rows with an illegal tiling or no answer, the illegal first."""
 
 
 def baseline_name(rows: Sequence[Row]) -> str:
@@ -59,17 +58,25 @@ def findings(sweep: Sweep) -> Findings:
         counts = (f"{statuses[s]:,} {words}" for s, words in _STATUS_WORDS.items() if statuses[s])
         noun = "point" if sweep.varies else "layer"
         remarks.append(f"{counted(len(rows), noun)}: {', '.join(counts)}.")
-    troubled = [
+    return Findings(headline, remarks, *_leaders(sweep), troubled(rows))
+
+
+def troubled(rows: Sequence[Row]) -> list[int]:
+    """The rows with an illegal tiling or no answer, the illegal first."""
+    return [
         number
         for status in ("illegal", "infeasible", "invalid")
         for number, row in enumerate(rows)
         if row.summary.status == status
     ]
-    return Findings(headline, remarks, *_leaders(sweep), troubled)
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def ratio(value: float | None, digits: int = 2) -> str:
+    return "-" if value is None else f"{value:.{digits}f}x"
 
 
 def _of_verdicts(illegal: int, judged: int) -> str:

@@ -12,9 +12,10 @@ from plotly.offline import get_plotlyjs
 
 from tilesat.display.text import duration, printable
 from tilesat.formats.files import write_atomically
-from tilesat.report.findings import MOST_LISTED, Findings, baseline_name, findings
+from tilesat.report.findings import MOST_LISTED, Findings, baseline_name, findings, ratio
 from tilesat.report.summary import Figures, Result, Row, row_of
 from tilesat.report.totals import Sweep
+from tilesat.results import TRUSTED_SPEEDUP
 
 # Details are most of the data. Packed in blocks, they cost nothing until a layer is opened.
 _ROWS_PER_BLOCK = 200
@@ -38,12 +39,13 @@ def page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["duration"] = duration
+    environment.filters |= {"duration": duration, "ratio": ratio}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("report.html").render(
         title=printable(title),
         answer=answer or findings(sweep),
         most_listed=MOST_LISTED,
+        trusted_speedup=TRUSTED_SPEEDUP,
         sweep=sweep,
         data=_data(sweep) | {"fronts": fronts},
         plotly=get_plotlyjs(),

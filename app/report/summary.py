@@ -52,6 +52,11 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """What layer.js draws, already as JSON: a tenth of the memory of the objects."""
 
     @property
+    def free_fields(self) -> dict[str, int]:
+        """Our tiling, without the fields that follow from the others."""
+        return dict(msgspec.json.decode(self.detail)["ours"]["tiling"]) if self.ours else {}
+
+    @property
     def speedup(self) -> float | None:
         return self.baseline.cycles / self.ours.cycles if self.ours and self.baseline else None
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
+from math import ceil, prod
 from statistics import geometric_mean
 from typing import NamedTuple
 
 from tilesat.report.summary import Row
+
+_MOST_EFFECTS = 12
 
 
 @dataclass(slots=True)
@@ -106,6 +108,7 @@ class Sweep:
         return ", ".join(f"{axis.name} = {label}" for axis, label in pairs)
 
     def effects(self) -> dict[str, list[Effect]]:
+        """For each axis that varies; of a long one, only evenly spaced values."""
         return {
             axis.name: self._effects(axis, stride)
             for axis, stride in zip(self.axes, self.strides, strict=True)
@@ -117,6 +120,7 @@ class Sweep:
         for setting, total in enumerate(self.totals):
             columns[setting // stride % len(columns)].append(total)
         reference = next(filter(any, columns), columns[0])
+        every = ceil(len(columns) / _MOST_EFFECTS)
         return [
             Effect(
                 label,
@@ -125,7 +129,7 @@ class Sweep:
                 ),
                 _mean(total.speedup for total in column if total and total.speedup),
             )
-            for label, column in zip(axis.labels, columns, strict=True)
+            for label, column in zip(axis.labels[::every], columns[::every], strict=True)
         ]
 
 

@@ -23,7 +23,7 @@ const describe = (setting) =>
 async function detailOf(row) {
   const block = data.blocks[Math.floor(row.number / data.rowsPerBlock)];
   const packed = Uint8Array.from(atob(block), (character) => character.charCodeAt(0));
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
+  const stream = new Response(packed).body.pipeThrough(new DecompressionStream("gzip"));
   const details = await new Response(stream).json();
   const [message, problem, detail] = details[row.number % data.rowsPerBlock];
   return { message, problem, notes: [], ...detail };

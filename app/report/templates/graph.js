@@ -1,12 +1,12 @@
 // The cost graph: memories as boxes, and what moves between them as arrows.
 
 const PLACES = {
-  HBM: [32, 30], L2: [32, 150], L1: [205, 150],
-  L0A: [370, 95], L0B: [370, 205], BT: [370, 150],
-  cube: [535, 150], L0C: [535, 30],
+  HBM: [40, 20], L2: [40, 150], L1: [205, 150],
+  L0A: [400, 80], L0B: [400, 220], BT: [400, 150],
+  cube: [535, 150], L0C: [535, 20],
 };
 // Arrows that would cross a box if they ran straight go by way of these corners.
-const DETOURS = { "L0C L2": [[150, 30]], "L2 L0B": [[150, 205]] };
+const DETOURS = { "L0C L2": [[170, 20]], "L2 L0B": [[130, 220]] };
 const [BOX_WIDTH, BOX_HEIGHT] = [54, 28];
 
 // The bytes between each pair of places; zero for the cube's own arrows, which carry none.
@@ -47,15 +47,17 @@ function arrow(ends, bytes, largest) {
   const stretches = points.slice(1).map((end, at) => [points[at], end]);
   const length = ([from, to]) => Math.hypot(to[0] - from[0], to[1] - from[1]);
   const [from, to] = stretches.sort((a, b) => length(b) - length(a))[0];
-  const lift = (to[1] > from[1] + 1 ? 1 : -1) * (9 + width / 2 + (to[1] === from[1] ? 0 : 6));
-  const label = { class: "amount", x: (from[0] + to[0]) / 2, y: (from[1] + to[1]) / 2 };
+  const falling = Math.sign(to[1] - from[1]);
+  const lift = onCore(ends) ? (falling || -1) * (9 + width / 2 + 8 * Math.abs(falling)) : 0;
+  const x = 0.4 * from[0] + 0.6 * to[0];
+  const y = 0.4 * from[1] + 0.6 * to[1] + lift;
   return [
     svg("path", { d: `M${points.join("L")}`, "stroke-width": width }),
     svg("polygon", {
       points: `0,0 ${-head},${head / 2 + 1} ${-head},${-head / 2 - 1}`,
       transform: `translate(${tip}) rotate(${(angle * 180) / Math.PI})`,
     }),
-    bytes > 0 && svg("text", { ...label, y: label.y + (onCore(ends) ? lift : 0) }, size(bytes)),
+    bytes > 0 && svg("text", { class: "amount", x, y }, size(bytes)),
   ];
 }
 
@@ -72,7 +74,7 @@ function costGraph(side, largest) {
   };
   return svg(
     "svg",
-    { class: "graph", viewBox: "0 0 570 230", role: "img", "aria-label": "cost graph" },
+    { class: "graph", viewBox: "0 0 570 240", role: "img", "aria-label": "cost graph" },
     [...places].map(box),
     edges.map(([ends, bytes]) => arrow(ends, bytes, largest)),
   );

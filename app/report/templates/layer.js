@@ -45,10 +45,12 @@ function flowTable(side) {
 }
 
 function loopNest(side) {
-  const lines = side.loops.map(([over, trips, moves], depth) =>
-    [`${"  ".repeat(depth)}for ${whole(trips)} ${over}`, moves]);
-  const width = Math.max(...lines.map(([loop]) => loop.length)) + 3;
-  return html("pre", {}, lines.map(([loop, moves]) => loop.padEnd(width) + moves).join("\n"));
+  const loops = side.loops.filter(([, trips, moves]) => trips > 1 || moves);
+  const lines = loops.map(([over, trips, moves], depth) => {
+    const indent = "  ".repeat(depth);
+    return [`${indent}${whole(trips)} x ${over}\n`, moves && html("i", {}, `${indent}  ${moves}\n`)];
+  });
+  return html("pre", {}, lines);
 }
 
 function costsOf(side, scales) {

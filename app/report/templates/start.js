@@ -17,7 +17,7 @@ async function start() {
     sweptAxes.length && drawSweep(),
     data.fronts && drawFronts(data.fronts),
   ]);
-  document.body.dataset.readyMs = Math.round(performance.now());
+  document.body.dataset.ready = "true";
 }
 
 start();

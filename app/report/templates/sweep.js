@@ -5,12 +5,18 @@ const MOST_LABELLED_CELLS = 120;
 const MOST_TICKS = 16;
 
 const longestFirst = sweptAxes.toSorted((a, b) => b.labels.length - a.labels.length);
-const view = { across: longestFirst[0], by: longestFirst[1], held: new Map() };
+const speedupAt = (setting) => data.totals[setting]?.[2] ?? 0;
+const bestSetting = [...data.totals.keys()].reduce((a, b) => (speedupAt(b) > speedupAt(a) ? b : a));
+const view = {
+  across: longestFirst[0],
+  by: longestFirst[1],
+  held: new Map(sweptAxes.map((axis) => [axis, placeOn(axis, bestSetting)])),
+};
 const heldAxes = () => sweptAxes.filter((axis) => axis !== view.across && axis !== view.by);
 
 // One list of cells for each value of the second axis.
 function sweepGrid() {
-  const base = heldAxes().reduce((sum, axis) => sum + (view.held.get(axis) ?? 0) * axis.stride, 0);
+  const base = heldAxes().reduce((sum, axis) => sum + view.held.get(axis) * axis.stride, 0);
   return (view.by?.labels ?? [""]).map((_, line) =>
     view.across.labels.map((_, column) => {
       const setting = base + line * (view.by?.stride ?? 0) + column * view.across.stride;
@@ -60,7 +66,7 @@ function drawCurves(grid) {
   const layout = {
     title: chartTitle(`Modelled time: ${SIDES.ours} solid, ${SIDES.baseline} dotted`),
     xaxis: stepsOf(view.across),
-    yaxis: titled(unit, wide ? { type: "log", minorloglabels: "complete" } : { type: "linear", rangemode: "tozero" }),
+    yaxis: titled(`time (${unit})`, wide ? { type: "log", minorloglabels: "complete" } : { type: "linear", rangemode: "tozero" }),
     legend: { title: { text: plain(view.by?.name ?? "") } },
   };
   return draw("curves", traces, layout, (point) => listSetting(grid[point.data.meta][point.x].setting));
@@ -81,7 +87,7 @@ function drawGains(grid) {
     texttemplate: grid.flat().length <= MOST_LABELLED_CELLS ? "%{z:.2f}" : "",
     colorscale: [[0, "#f3f5f8"], [1, COLOURS.ours]],
     zmin: 1,
-    zmax: data.totals.reduce((most, total) => Math.max(most, total?.[2] ?? 0), 1.1),
+    zmax: Math.max(speedupAt(bestSetting), 1.1),
     colorbar: { ticksuffix: "x", thickness: 12, outlinewidth: 0 },
   };
   const ungridded = (axis) => ({ ...axis, showgrid: false, ticks: "" });
@@ -96,7 +102,7 @@ function drawSweep() {
       drawSweep();
     });
   const held = heldAxes().map((axis) =>
-    chooser(`at ${axis.name}`, axis.labels, view.held.get(axis) ?? 0, (at) => {
+    chooser(`at ${axis.name}`, axis.labels, view.held.get(axis), (at) => {
       view.held.set(axis, at);
       drawSweep();
     }));

@@ -11,7 +11,7 @@ const COLUMNS = [
     title: "layer",
     class: "name",
     value: (row) => row.label,
-    cell: (row) => [row.label, !row.shape.endsWith(row.label) && html("small", {}, row.shape)],
+    cell: (row) => [row.label, row.shape !== `conv3d ${row.label}` && html("small", {}, row.shape)],
   },
   ...sweptAxes.map((axis) => ({
     title: axis.name,
@@ -31,8 +31,8 @@ const COLUMNS = [
 ];
 
 const table = {
-  sortedBy: COLUMNS.findLast((column) => column.title === "saved"),
-  descending: true,
+  sortedBy: data.fronts ? COLUMNS[0] : COLUMNS.findLast((column) => column.title === "saved"),
+  descending: !data.fronts,
   page: 0,
   search: "",
   status: null,

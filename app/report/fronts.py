@@ -1,0 +1,62 @@
+"""Pareto fronts in words, and as a report."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tilesat.display.text import duration, size
+from tilesat.formats.files import write_atomically
+from tilesat.pareto import MEASURE_TITLES, Front
+from tilesat.records import BadRecord
+from tilesat.report.findings import Findings, counted, troubled
+from tilesat.report.page import page
+from tilesat.report.summary import Row, label_of, row_of
+from tilesat.report.totals import Sweep
+
+
+def front_sentences(front: Front) -> list[str]:
+    if not front.points:
+        return [front.fastest.advice]
+    title = MEASURE_TITLES[front.against]
+    (fewest_cycles, most), (most_cycles, least) = front.pairs[0], front.pairs[-1]
+    time = duration(front.fastest.chip.microseconds(fewest_cycles))
+    sentences = [f"The fastest tiling takes {time} of modelled time with {size(most)} of {title}."]
+    if len(front.points) > 1:
+        sentences.append(
+            f"The front has {len(front.points)} tilings, down to {size(least)} "
+            f"at {most_cycles / fewest_cycles:.2f}x the time."
+        )
+    elif front.complete:
+        sentences.append(f"No tiling has less {title}, so there is nothing to trade.")
+    if not front.complete:
+        sentences.append(
+            f"The search was cut short: tilings of {most_cycles:,} cycles or more may be missing."
+            if front.fastest.status == "optimal"
+            else "The search was cut short before even this tiling was proved the fastest."
+        )
+    return sentences
+
+
+def write_front_report(path: str | Path, results: Sequence[Front | BadRecord]) -> None:
+    """The fronts must all be against one measure."""
+    rows: list[Row] = []
+    members, remarks = [], []
+    for layer, result in enumerate(results):
+        if isinstance(result, BadRecord) or not result.points:
+            rows.append(row_of(result if isinstance(result, BadRecord) else result.fastest, layer))
+            continue
+        members.append(list(range(len(rows), len(rows) + len(result.points))))
+        for number, point in enumerate(result.points, 1):
+            row = row_of(point, layer)
+            rows.append(replace(row, label=f"{row.label}, point {number}"))
+        remarks.append(f"{label_of(result.fastest.problem)}: {' '.join(front_sentences(result))}")
+    fronts = [result for result in results if isinstance(result, Front) and result.points]
+    headline, chart = "No tiling was found.", None
+    if fronts:
+        against = fronts[0].against
+        chart = {"against": against, "title": MEASURE_TITLES[against], "members": members}
+        headline = f"Time against {MEASURE_TITLES[against]}, for {counted(len(fronts), 'layer')}."
+    if len(fronts) == 1:
+        headline, *remarks = front_sentences(fronts[0])
+    answer = Findings(headline, remarks, "", [], troubled(rows))
+    write_atomically(Path(path), page(Sweep((), rows), "Pareto front", answer, chart))
