@@ -67,7 +67,9 @@ def tiling_fields(tiling: object) -> dict[str, int]:
     """A user's tiling with its types checked. Truth values are kept: some of CANN's fields are."""
     given: dict[str, object] = checked("tiling", tiling, dict[str, Any])
     return {
-        name: value if isinstance(value, bool) else checked(f"tiling.{name}", value, Integer)
+        name: value
+        if isinstance(value, int) and abs(value) < 2**63
+        else checked(f"tiling.{name}", value, Integer)
         for name, value in given.items()
         if value is not None
     }

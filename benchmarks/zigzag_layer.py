@@ -1,6 +1,6 @@
 """Times ZigZag's default search on one 2D layer, on a core with the 910B's sizes.
 
-Run by a Python that has `zigzag-dse`; it does not import tilesat. Prints the seconds, without imports.
+Needs `zigzag-dse` but not tilesat. Prints the seconds, without imports.
 
     python benchmarks/zigzag_layer.py CHANNELS SIDE KERNEL
 """

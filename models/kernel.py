@@ -86,7 +86,7 @@ class Kernel(ABC, Generic[T]):
         """The rules, in the order in which `verify` lists them."""
 
     def default_limits(self, objective: str) -> Limits:
-        """Limits that are part of what `objective` means for this kernel, unless a user sets any."""
+        """Limits that belong to `objective` for this kernel, unless the user sets any."""
         return {}
 
     def walked_checks(self, tiling: T) -> Iterable[Check]:

@@ -22,87 +22,130 @@ class _Core(NamedTuple):
 
     feed: Num
     """Loading L0."""
+    pace: Num
+    """All steps at their steady rate."""
     run: Num
-    """Loading L0 and multiplying."""
+    """With the start of each tile as well."""
     work: Num
-    """Writing out as well."""
+    """With writing out as well."""
+    pingpong: Num
     slack: Num
     """How far loading L0 can fall behind in one step before the cube notices."""
+    first_load: Num
     last_write: Num
+
+
+class _Operand(NamedTuple):
+    """One fetch of an operand, and how long the core works on what it brings."""
+
+    fetch: Num
+    use: Num
 
 
 def nest_cycles(nest: Nest, busy: Busy, prefetching: Num) -> Num:
     """The longest of three chains: compute leads, MTE1 takes turns with fetches, fetches lead."""
     tiling, inputs, weights = nest.tiling, busy.inputs, busy.weights
     core = _core(nest, busy)
-    input_fetch = ceil_div(inputs.cycles, inputs.count)
-    weight_fetch = ceil_div(weights.cycles, weights.count)
-    input_use, weight_use = ceil_div(core.run, inputs.count), ceil_div(core.run, weights.count)
-    input_rarer = inputs.count <= weights.count
-    weight_ahead = any_of(tiling.weight_double, tiling.bypass)
-    weight_double = all_of(tiling.weight_double, not_(tiling.bypass))
-
-    # The operands share one queue, so the rarer, longer fetch can hold up the other one.
-    weight_deficit = (
-        where(weight_ahead, (2 - prefetching) * weight_fetch, 0)
-        - (where(weight_ahead, 2, 1) - prefetching) * weight_use
+    an_input, a_weight = (
+        _Operand(ceil_div(operand.cycles, operand.count), ceil_div(core.run, operand.count))
+        for operand in (inputs, weights)
     )
-    input_wait = where(
-        tiling.input_double,
-        where(input_rarer, input_fetch + weight_deficit, 0),
-        input_fetch + all_of(input_rarer, weight_double) * weight_fetch,
+    stall = where(
+        tiling.bypass,
+        _bypass_stall(nest, busy, core, an_input, a_weight),
+        _queue_stall(nest, busy, core, an_input, a_weight, prefetching)
+        + _short_ends(nest, busy, core.run),
     )
-    input_deficit = where(tiling.input_double, 2 * (input_fetch - input_use), 0 - input_use)
-    weight_wait = where(
-        weight_ahead,
-        where(input_rarer, 0, weight_fetch + input_deficit),
-        weight_fetch + all_of(prefetching, not_(input_rarer)) * input_fetch,
-    )
-    stall = (inputs.count - 1) * excess(input_wait, not_(inputs.resident) * core.slack)
-    stall += (weights.count - 1) * excess(weight_wait, not_(weights.resident) * core.slack)
-    stall += _short_ends(nest, busy, core.run)
 
     # How often the fetch queue runs dry because a single slot is still in use.
+    weight_single = not_(any_of(tiling.weight_double, tiling.bypass))
+    behind_input = any_of(inputs.count > weights.count, prefetching)
     drains = not_(tiling.input_double) * (inputs.count - 1)
-    weight_flows = any_of(weight_ahead, all_of(input_rarer, not_(prefetching)))
-    drains += not_(weight_flows) * (weights.count - 1)
+    drains += all_of(weight_single, behind_input) * (weights.count - 1)
     if nest.geometry.has_bias:
         # A bias fetched per tile keeps the queue from starting on that tile early.
         per_tile = not_(tiling.bias_resident)
-        first_fetches = where(inputs.resident, inputs.cycles, nest.tiles * input_fetch)
-        first_fetches += where(weights.resident, weights.cycles, nest.tiles * weight_fetch)
+        first_fetches = where(inputs.resident, inputs.cycles, nest.tiles * an_input.fetch)
+        first_fetches += where(weights.resident, weights.cycles, nest.tiles * a_weight.fetch)
         stall += busy.bias_fetches + per_tile * first_fetches
         drains += per_tile * minimum(nest.tiles, maximum(inputs.count, weights.count))
+    use = minimum(an_input.use, a_weight.use)
+    dry = drains * excess(use, core.slack) + tiling.bypass * (busy.cube // nest.tile_steps)
+    fetches_lead = inputs.cycles + weights.cycles + dry + use + core.last_write
 
-    use = minimum(input_use, weight_use)
-    compute_leads = core.work + stall + input_fetch + weight_fetch
-    turns = core.feed + not_(tiling.input_double) * inputs.cycles
-    turns += not_(weight_ahead) * weights.cycles
-    fetches_lead = inputs.cycles + weights.cycles + use + core.last_write
-    fetches_lead += drains * excess(use, core.slack)
-    start = ceil_div(core.feed, nest.steps) + all_of(prefetching, not_(weight_double)) * input_fetch
+    # Beside a single weight slot, an input fetch hides behind the loads of one chunk at most.
+    hidden = not_(prefetching) * (core.feed // weights.count * inputs.count)
+    unhidden = where(
+        tiling.input_double, weight_single * excess(inputs.cycles, hidden), inputs.cycles
+    )
+    turns = core.feed + unhidden + weight_single * weights.cycles + core.last_write
+
+    compute_leads = core.work + stall + an_input.fetch + a_weight.fetch
+    start = core.first_load + all_of(prefetching, weight_single) * an_input.fetch
     return maximum(compute_leads, turns, fetches_lead) + start
 
 
 def _core(nest: Nest, busy: Busy) -> _Core:
-    tiling, cube, tile_steps = nest.tiling, busy.cube, nest.tile_steps
+    geometry, tiling, cube, tile_steps = nest.geometry, nest.tiling, busy.cube, nest.tile_steps
     through_l1 = busy.input_loads + busy.weight_loads
     feed = where(tiling.bypass, maximum(busy.input_loads, busy.weights.cycles), through_l1)
     pingpong = all_of(tiling.l0a_pingpong, tiling.l0b_pingpong, tile_steps > 1)
-    # Every tile starts on the same half of L0, so it may have to wait for the one before.
-    restarts = any_of(nest.geometry.has_bias, tiling.bypass, tile_steps % 2)
-    overlapped = maximum(cube, feed) + restarts * ceil_div(minimum(cube, feed), tile_steps)
-    run = where(pingpong, overlapped, cube + feed) + busy.bias_loads
-    run = maximum(run, nest.geometry.chip.step_floor_cycles * nest.steps)
+    pace = where(pingpong, maximum(cube, feed), cube + feed)
+    pace = maximum(pace, geometry.chip.step_floor_cycles * nest.steps)
+    # Every tile starts on the same half of L0, so its first step may overlap nothing.
+    restarts = any_of(geometry.has_bias, tiling.bypass, tile_steps % 2)
+    restart = excess((cube + feed) // tile_steps + busy.bias_loads, pace // tile_steps)
+    run = pace + restarts * restart
 
     # With one L0C slot the cube idles during each write, and only the first loads go ahead.
-    exposed = where(pingpong, excess(feed, cube), feed)
-    exposed = exposed * excess(tile_steps, 1 + pingpong) // tile_steps
-    around_writes = where(tiling.l0c_double, cube // nest.tiles, cube + exposed)
+    if geometry.pointwise and geometry.has_bias:
+        multiplying = pace + excess(restart, busy.bias_loads)
+    else:
+        multiplying = cube + excess(pace, cube) * excess(tile_steps, 1 + pingpong) // tile_steps
+    around_writes = where(tiling.l0c_double, cube // nest.tiles, multiplying)
     last_write = ceil_div(busy.fixpipe, nest.tiles)
     work = maximum(run + last_write, busy.fixpipe + around_writes)
     slack = where(pingpong, 2 * excess(cube, feed), cube) // nest.steps
-    return _Core(feed, run, work, slack, last_write)
+    first_load = all_of(pingpong, not_(restarts)) * (feed // nest.steps)
+    return _Core(feed, pace, run, work, pingpong, slack, first_load, last_write)
+
+
+def _queue_stall(
+    nest: Nest, busy: Busy, core: _Core, an_input: _Operand, a_weight: _Operand, prefetching: Num
+) -> Num:
+    """The operands share one queue, so the rarer, longer fetch can hold up the other one."""
+    tiling, inputs, weights = nest.tiling, busy.inputs, busy.weights
+    input_rarer = inputs.count <= weights.count
+    weight_lag = where(
+        tiling.weight_double,
+        where(prefetching, 1, 2) * (a_weight.fetch - a_weight.use),
+        where(prefetching, 0, 0 - a_weight.use),
+    )
+    input_wait = where(
+        tiling.input_double,
+        where(input_rarer, an_input.fetch + weight_lag, 0),
+        an_input.fetch + all_of(input_rarer, tiling.weight_double) * a_weight.fetch,
+    )
+    input_lag = where(tiling.input_double, 2 * (an_input.fetch - an_input.use), 0 - an_input.use)
+    weight_wait = where(
+        tiling.weight_double,
+        where(input_rarer, 0, a_weight.fetch + input_lag),
+        a_weight.fetch + all_of(prefetching, not_(input_rarer)) * an_input.fetch,
+    )
+    stall = (inputs.count - 1) * excess(input_wait, not_(inputs.resident) * core.slack)
+    return stall + (weights.count - 1) * excess(weight_wait, not_(weights.resident) * core.slack)
+
+
+def _bypass_stall(
+    nest: Nest, busy: Busy, core: _Core, an_input: _Operand, a_weight: _Operand
+) -> Num:
+    """Weight loads keep the queue in step with the cube, and nothing is fetched for the next tile."""
+    fetches = busy.inputs.count
+    at_tile_starts = minimum(fetches, nest.tiles)
+    behind = excess((2 + core.pingpong) * core.pace, core.feed + busy.cube) // nest.steps
+    before = where(nest.tiling.input_double, a_weight.fetch, core.feed // nest.steps)
+    within_tiles = excess(fetches, nest.tiles) * excess(before + an_input.fetch, behind)
+    return (at_tile_starts - 1) * an_input.fetch + within_tiles
 
 
 def _short_ends(nest: Nest, busy: Busy, run: Num) -> Num:
@@ -117,7 +160,7 @@ def _short_ends(nest: Nest, busy: Busy, run: Num) -> Num:
     piece = where(inputs.resident, block, nest.chunking.input_chunk // granule)
     whole = where(inputs.resident, nest.m_fractals, nest.k_fractals)
     chunk = nest.chunking.weight_chunk // granule
-    streamed = not_(any_of(weights.resident, nest.tiling.bypass))
+    streamed = not_(weights.resident)
     return exposed(inputs.cycles, piece, whole) + streamed * exposed(
         weights.cycles, chunk, nest.k_fractals
     )

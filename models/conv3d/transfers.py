@@ -67,7 +67,7 @@ def _load_bias(nest: Nest, graph: CostGraph) -> Num:
         return graph.move("bias", Place.L1, Place.BIAS_TABLE, timing.bias_table, size, nest.tiles)
     # The pointwise kernel multiplies the bias by a column of ones.
     size, ones = BLOCK_BYTES * channels, FRACTAL_BYTES * nest.lines * nest.m_fractals * nest.n_tiles
-    loading = graph.move("bias", Place.L1, Place.L0A, timing.load_l0a, size, nest.tiles)
+    loading = graph.move("bias", Place.L1, Place.L0A, timing.load_l0b, size, nest.tiles)
     return loading + graph.move("ones", Place.L0B, Place.L0B, timing.l0_fill, ones, nest.tiles)
 
 
