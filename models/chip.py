@@ -88,25 +88,25 @@ class Chip:
         57, "scalar work per K step of a GEMM that uses no library", "measured", _GUIDE
     )
     partial_row_bytes: Cycles = _constant(
-        380, "cost of reading a matrix row that is not whole 128-byte lines", "fitted", _BANKS
+        420, "cost of reading a matrix row that is not whole 128-byte lines", "fitted", _BANKS
     )
     narrow_row_bytes: Cycles = _constant(
-        780, "cost of reading a row of a matrix at most 32 bytes wide", "fitted", _BANKS
+        750, "cost of reading a row of a matrix at most 32 bytes wide", "fitted", _BANKS
     )
     odd_pitch_percent: Percent = _constant(
-        150, "extra time to read a matrix whose pitch is not whole lines", "fitted", _BANKS
+        107, "extra time to read a matrix whose pitch is not whole lines", "fitted", _BANKS
     )
     odd_pitch_cycles: Cycles = _constant(
-        900, "cost, once per kernel, of reading such a matrix", "fitted", _BANKS
+        70, "starting to read such a matrix, per busy core", "fitted", _BANKS
     )
     partial_write_cycles: Cycles = _constant(
-        100, "cost of a Fixpipe whose matrix rows are not whole lines", "fitted", _BANKS
+        200, "cost of a Fixpipe whose matrix rows are not whole lines", "fitted", _BANKS
     )
     l2_gb_s: Bandwidth = _constant(3700, "L2 bandwidth, shared by busy cores", "measured", _GUIDE)
     hbm_gb_s: Bandwidth = _constant(1400, "HBM bandwidth", "measured", _GUIDE)
     l2_usable_percent: Percent = _constant(75, "share of L2 that holds tensors", "fitted", _BANKS)
     reread_miss_percent: Annotated[int, Meta(ge=0, le=100)] = _constant(
-        8, "share of a GEMM's reads that go to HBM when L2 is overrun", "fitted", _BANKS
+        19, "share of a GEMM's reads that go to HBM when L2 is overrun", "fitted", _BANKS
     )
     hbm_exposed_percent: Annotated[int, Meta(ge=1, le=100)] = _constant(
         10, "share of the shorter of core and HBM time that stays visible", "guessed", "none"

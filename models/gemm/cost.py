@@ -24,7 +24,7 @@ def schedule(geometry: Geometry, tiling: Tiling[Num]) -> Schedule:
     problem, a, b = geometry.problem, geometry.a, geometry.b
     rows, columns = cuts(problem, tiling)
     tiles = rows.tiles * columns.tiles
-    m, n = _extent(a, tiling.a), _extent(b, tiling.b)
+    m, n = a.whole_fractals(tiling.a.tile), b.whole_fractals(tiling.b.tile)
     steps = ceil_div(problem.k, tiling.step_k)
 
     def stream(matrix: Matrix, side: Side[Num], width: Num, reads: Num) -> Stream:
@@ -61,16 +61,11 @@ def schedule(geometry: Geometry, tiling: Tiling[Num]) -> Schedule:
     )
 
 
-def _extent(matrix: Matrix, side: Side[Num]) -> Num:
-    """A tile's size for timing: whole fractals, up to the edge of the matrix."""
-    return minimum(round_up(side.tile, 16), matrix.width)
-
-
 def reuse(geometry: Geometry, tiling: Tiling[Num]) -> Reuse:
     problem, a, b, c = geometry.problem, geometry.a, geometry.b, geometry.c
     rows, columns = cuts(problem, tiling)
     m, n = (
-        minimum(cut.largest_group_tiles * _extent(matrix, side), matrix.width)
+        minimum(cut.largest_group_tiles * matrix.whole_fractals(side.tile), matrix.width)
         for cut, matrix, side in ((rows, a, tiling.a), (columns, b, tiling.b))
     )
     return Reuse(

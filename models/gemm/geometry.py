@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tilesat.models.errors import InputError
-from tilesat.models.expr import Num, align, ceil_div
+from tilesat.models.expr import Num, align, ceil_div, minimum, round_up
 from tilesat.models.gemm.transfers import Access
 from tilesat.models.problem import Gemm, dtype_bytes
 
@@ -28,6 +28,10 @@ class Matrix(NamedTuple):
     def pitch(self) -> int:
         """Elements from one row to the next."""
         return self.length if self.rows_run_along_length else self.width
+
+    def whole_fractals(self, width: Num) -> Num:
+        """The width on which a tile is timed: rounded up, but not beyond the matrix."""
+        return minimum(round_up(width, 16), self.width)
 
     def access(self, width: Num, length: Num, piece: Num) -> Access:
         """`width` x `length` elements, moved `piece` of the length at a time."""

@@ -13,11 +13,13 @@ from tilesat.models.gemm.cost import cost
 from tilesat.models.gemm.counters import counters
 from tilesat.models.gemm.geometry import Geometry
 from tilesat.models.gemm.notes import notes
+from tilesat.models.gemm.replay import replay
 from tilesat.models.gemm.rules import RULES
 from tilesat.models.gemm.space import declare
 from tilesat.models.gemm.tiling import Tiling
 from tilesat.models.kernel import Fields, HeuristicAnswer, Kernel, Loop, Operator
 from tilesat.models.problem import Gemm
+from tilesat.models.replay.outcome import Replay, ReplayMode
 from tilesat.models.rules import Check
 from tilesat.models.space import Space
 
@@ -66,6 +68,9 @@ class MatMulV3(Kernel[Tiling[Num]]):
 
     def loop_nest(self, tiling: Tiling[Num]) -> list[Loop]:
         return _loop_nest(self.geometry.problem, _plain(tiling))
+
+    def replay(self, tiling: Tiling[Num], mode: ReplayMode) -> Replay:
+        return replay(self.geometry, self.chip, _plain(tiling), mode)
 
     @property
     def cube_macs(self) -> int:

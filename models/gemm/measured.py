@@ -114,8 +114,8 @@ def grid_schedule(
     )
     a = _Side.of(a_matrix, tiling.m_cores, tiling.m_l0, tiling.a_l1_m, tiling.a_l1_k)
     b = _Side.of(b_matrix, tiling.n_cores, tiling.n_l0, tiling.b_l1_n, tiling.b_l1_k)
-    cores = tiling.batch_cores * tiling.m_cores * tiling.n_cores
     entries = cdiv(problem.batch, tiling.batch_cores)
+    cores = cdiv(problem.batch, entries) * cdiv(problem.m, a.share) * cdiv(problem.n, b.share)
     tile_steps = cdiv(problem.k, tiling.k_l0)
     b_entries = entries if layout.b_batched else 1
 

@@ -10,7 +10,6 @@ from tilesat.models.costgraph import Buffer, Cost, CostGraph, Place
 from tilesat.models.expr import (
     Num,
     all_of,
-    any_of,
     ceil_div,
     eq,
     excess,
@@ -81,13 +80,9 @@ def cost(chip: Chip, schedule: Schedule, buffers: tuple[Buffer, ...] = ()) -> Co
     rounds = schedule.calls * schedule.rounds
     graph = CostGraph(timing, rounds, spilled_bytes(timing, schedule.reuse))
     pipes = _Pipes(graph, schedule)
-    call = pipes.overlapped() + start_cycles(chip, schedule.a.fetch, schedule.b.fetch)
+    call = pipes.overlapped() + transfers.start_cycles(timing, schedule.a.fetch, schedule.b.fetch)
     core_cycles = schedule.calls * call + (schedule.calls - 1) * timing.launch_cycles
     return Cost(graph, core_cycles, buffers, rounds * pipes.scalar)
-
-
-def start_cycles(chip: Chip, a: Access, b: Access) -> Num:
-    return chip.odd_pitch_cycles * any_of(a.has_odd_pitch, b.has_odd_pitch)
 
 
 def spilled_bytes(timing: Timing, reuse: Reuse) -> Num:
@@ -104,15 +99,17 @@ def spilled_bytes(timing: Timing, reuse: Reuse) -> Num:
 
 
 class _Fetches(NamedTuple):
-    """An operand's fetches in one round, and the work that they feed."""
+    """An operand's fetches in one round. Times are for a whole chunk and for a tile's last one."""
 
     count: Num
-    whole: Num
-    """Cycles to fetch a whole chunk."""
-    use: Num
-    """Cycles for which a whole chunk feeds the cube."""
-    last_use: Num
     double: Num
+    whole: Num
+    last: Num
+    use: Num
+    """Cycles for which the chunk feeds the cube."""
+    last_use: Num
+    slack: Num
+    """Of those, the cycles that come after its last load has left L1."""
 
     def unless(self, condition: Num, other: "_Fetches") -> "_Fetches":
         return _Fetches(*(where(condition, y, x) for x, y in zip(self, other, strict=True)))
@@ -167,8 +164,7 @@ class _Pipes:
         in_turn = not_(a.l0_double) * self.load_a + not_(b.l0_double) * self.load_b
         run = maximum(feed + self.load_bias, self.cube + in_turn, self.scalar)
         step = ceil_div(run, steps)
-        # How long the cube can go on after a chunk's last load has left L1.
-        slack = floor_div(where(in_turn > 0, self.cube, 2 * excess(self.cube, feed)), steps)
+        lead = floor_div(where(in_turn > 0, self.cube, excess(self.cube, feed)), steps)
 
         # The Fixpipe overlaps its tile's last Mmad and the next tile's first, even in one slot.
         last_write = excess(ceil_div(self.write, schedule.tiles), floor_div(self.cube, steps))
@@ -176,41 +172,41 @@ class _Pipes:
         writing = rounds * self.write + (rounds * schedule.tiles - 1) * blocked
         work = maximum(rounds * run + last_write, writing + (tile_steps - 1) * step)
 
-        fetches_a = self._fetches(a, self.fetch_a, run)
-        fetches_b = self._fetches(b, self.fetch_b, run)
+        fetches_a = self._fetches(a, self.fetch_a, run, lead, in_turn)
+        fetches_b = self._fetches(b, self.fetch_b, run, lead, in_turn)
         # The operand with the longer chunk goes first; of equal ones, a double-buffered one.
         b_is_rare = 2 * fetches_b.count + a.l1_double < 2 * fetches_a.count + b.l1_double
         rare = fetches_a.unless(b_is_rare, fetches_b)
         frequent = fetches_b.unless(b_is_rare, fetches_a)
-        stalls = self._stalls(rare, frequent, slack)
-        idle = not_(rare.double) * (rounds * rare.count - 1) * excess(frequent.use, slack)
 
         first_fetch = fetches_a.whole + fetches_b.whole
         first_fetch += ceil_div(self.fetch_bias, schedule.bias_loads)
+        computing_leads = first_fetch + work + self._stalls(rare, frequent)
         fetching = rounds * (self.fetch_a + self.fetch_b + self.fetch_bias)
-        last_use = minimum(fetches_a.last_use, fetches_b.last_use)
-        computing_leads = first_fetch + work + stalls
-        fetching_leads = fetching + idle + last_use + last_write
+        fetching_leads = fetching + self._idle(rare, frequent) + frequent.last_use + last_write
         return maximum(computing_leads, fetching_leads) + ceil_div(minimum(feed, self.cube), steps)
 
-    def _fetches(self, stream: Stream, cycles: Num, run: Num) -> _Fetches:
-        k, count = self.schedule.k, stream.fetch.instructions
-        chunks = ceil_div(k, stream.chunk)
+    def _fetches(self, stream: Stream, cycles: Num, run: Num, lead: Num, in_turn: Num) -> _Fetches:
+        k, count, chunk = self.schedule.k, stream.fetch.instructions, stream.chunk
+        chunks = ceil_div(k, chunk)
         swept = ceil_div(count, chunks) * k
-        last = k - (chunks - 1) * stream.chunk
-        whole, use = (ceil_div(x * stream.chunk, swept) for x in (cycles, run))
-        return _Fetches(count, whole, use, ceil_div(run * last, swept), stream.l1_double)
+        last = k - (chunks - 1) * chunk
+        times = (ceil_div(x * length, swept) for x in (cycles, run) for length in (chunk, last))
+        two_ahead = all_of(eq(in_turn, 0), chunks < self.schedule.tile_steps)
+        return _Fetches(count, stream.l1_double, *times, slack=lead * (1 + two_ahead))
 
-    def _stalls(self, rare: _Fetches, frequent: _Fetches, slack: Num) -> Num:
+    def _stalls(self, rare: _Fetches, frequent: _Fetches) -> Num:
         """Cycles for which the cube waits for fetches, which all share one queue."""
-        rounds = self.schedule.rounds
+        rounds, slack = self.schedule.rounds, frequent.slack
         interleaved = excess(rare.whole + 2 * frequent.whole, 2 * frequent.use + slack)
+        # It comes up once in three chunks at most.
+        interleaved = where(frequent.count > 2 * rare.count, interleaved, ceil_div(interleaved, 2))
         rare_wait = where(
             frequent.double,
             where(
                 rare.double,
                 not_(eq(rare.count, frequent.count)) * interleaved,
-                excess(rare.whole + frequent.whole, slack),
+                excess(rare.whole + frequent.whole, rare.slack),
             ),
             excess(rare.whole, rare.double * frequent.use),
         )
@@ -224,3 +220,12 @@ class _Pipes:
             + (rounds * frequent.count - 1) * frequent_wait
             + (rounds * self.schedule.tiles - 1) * tile_wait
         )
+
+    def _idle(self, rare: _Fetches, frequent: _Fetches) -> Num:
+        """Cycles for which the queue of fetches waits for a free slot, or has run out."""
+        rounds = self.schedule.rounds
+        one_slot = not_(rare.double) * (rounds * rare.count - 1) * excess(frequent.use, rare.slack)
+        # A short last fetch ends while the chunk before it is still in use.
+        beside = frequent.last + (rare.last_use <= frequent.last_use) * rare.last
+        early = (frequent.last_use < frequent.use) * excess(frequent.use, beside)
+        return one_slot + rounds * self.schedule.tiles * early

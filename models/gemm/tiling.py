@@ -1,7 +1,7 @@
 """MatMulV3's fields, and their translation to and from CANN's names."""
 
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar, cast
 
 from tilesat.models.errors import not_covered
 from tilesat.models.expr import Num, all_of, ceil_div, maximum, where
@@ -114,29 +114,27 @@ def read(fields: Fields) -> Tiling[int]:
     return Tiling(a=a, b=b, **{member: given[name] for member, name in _OTHER_FIELDS.items()})
 
 
-class Cut(NamedTuple):
+@dataclass(frozen=True)
+class Cut(Generic[N]):
     """How one axis of C falls into tiles and groups. The last group takes whatever remains."""
 
-    tiles: Num
-    groups: Num
-    group_tiles: Num
-
-    @property
-    def last_group_tiles(self) -> Num:
-        return self.tiles - (self.groups - 1) * self.group_tiles
+    tiles: N
+    groups: N
+    group_tiles: N
+    last_group_tiles: N
 
     @property
     def largest_group_tiles(self) -> Num:
         return maximum(self.group_tiles * (self.groups > 1), self.last_group_tiles)
 
 
-def cuts(problem: Gemm, tiling: Tiling[Num]) -> tuple[Cut, Cut]:
+def cuts(problem: Gemm, tiling: Tiling[N]) -> tuple[Cut[N], Cut[N]]:
     """Along M, then along N."""
     stated = all_of(tiling.a.group_tiles > 0, tiling.b.group_tiles > 0)
 
-    def cut(side: Side[Num], size: int) -> Cut:
+    def cut(side: Side[Num], size: int) -> Cut[N]:
         tiles = ceil_div(size, side.tile)
-        even = ceil_div(tiles, side.groups)
-        return Cut(tiles, side.groups, where(stated, side.group_tiles, even))
+        each = where(stated, side.group_tiles, ceil_div(tiles, side.groups))
+        return cast("Cut[N]", Cut(tiles, side.groups, each, tiles - (side.groups - 1) * each))
 
     return cut(tiling.a, problem.m), cut(tiling.b, problem.n)

@@ -1,8 +1,8 @@
-"""What moving a matrix to or from global memory costs. The pipe model and the replay both use it."""
+"""What moving a matrix to or from global memory costs, for the pipe model and the replay alike."""
 
 from typing import NamedTuple
 
-from tilesat.models.expr import Num, all_of, ceil_div, excess, floor_div, maximum, where
+from tilesat.models.expr import Num, all_of, any_of, ceil_div, floor_div, maximum, where
 from tilesat.models.timing import Link, Pipe, Timing
 
 LINE_BYTES = 128
@@ -26,7 +26,8 @@ class Access(NamedTuple):
 
     @property
     def has_partial_rows(self) -> Num:
-        return self.row_bytes % LINE_BYTES > 0
+        """Whether rows end, or with an odd pitch also start, within a line."""
+        return any_of(self.row_bytes % LINE_BYTES > 0, self.has_odd_pitch)
 
 
 class Charge(NamedTuple):
@@ -54,10 +55,13 @@ def read(timing: Timing, access: Access) -> Charge:
 
 
 def write(timing: Timing, access: Access) -> Charge:
-    """A Fixpipe. It starts beside its Mmad, so its own cost is only a least time."""
+    """A Fixpipe. It starts beside its tile's last Mmad, which hides the instruction's own cost."""
     chip = timing.chip
     link = Link(Pipe.FIX, chip.fixpipe_rate, 0, chip.burst_bytes, timing.l2_share)
-    streaming = link.cycles(access.size, access.instructions, access.rows)
-    short = excess(chip.fixpipe_cycles * access.instructions, streaming)
-    partial = chip.partial_write_cycles * access.has_partial_rows * access.instructions
-    return Charge(access, link, short + partial)
+    partial_writes = access.has_partial_rows * access.instructions
+    return Charge(access, link, chip.partial_write_cycles * partial_writes)
+
+
+def start_cycles(timing: Timing, a: Access, b: Access) -> Num:
+    """What a kernel loses once for each operand with an odd pitch."""
+    return (a.has_odd_pitch + b.has_odd_pitch) * timing.chip.odd_pitch_cycles * timing.busy_cores
