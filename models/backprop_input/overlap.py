@@ -5,7 +5,7 @@ The search space drops tilings that only fetch more, so no chain may fall as a f
 
 from collections.abc import Callable
 
-from tilesat.models.backprop_input.transfers import Transfers
+from tilesat.models.backprop_input.transfers import Fetches, Transfers
 from tilesat.models.backprop_input.work import Measure, Side, Work
 from tilesat.models.expr import Num, all_of, ceil_div, excess, maximum, minimum, not_, where
 
@@ -24,6 +24,12 @@ class Overlap:
         self.fetching = moved.dy.cycles + moved.weights.cycles
         self.chunks = maximum(moved.dy.count, moved.weights.count)
         self.dy_blocked, self.weights_blocked = self._blocked_passes()
+        self.dy_waits = where(self.tiling.dy_buffers > 1, self.dy_blocked, moved.dy.count - 1)
+        weight_waits = where(
+            self.tiling.weight_buffers > 1, self.weights_blocked, moved.weights.count - 1
+        )
+        self.waits = maximum(self.dy_waits, weight_waits)
+        """Steps before which a fetch of either operand waits for its buffer."""
 
     def cycles(self) -> Num:
         moved = self.moved
@@ -50,17 +56,27 @@ class Overlap:
         fetches_lead = maximum(self._waiting_for_buffers(use), self._waiting_for_writes(use))
         first_fetch = moved.dy.each + moved.weights.each
         return maximum(
-            first_fetch + maximum(steps_lead, writes_lead), fetches_lead + use + tile_end
+            first_fetch + maximum(steps_lead, writes_lead),
+            maximum(fetches_lead + use, self._taking_turns()) + tile_end,
         )
+
+    def _taking_turns(self) -> Num:
+        """L0 is not loaded during a fetch that had to wait, nor during one queued behind it."""
+        moved, tiling = self.moved, self.tiling
+
+        def felt(fetches: Fetches, buffers: Num, waits: Num) -> Num:
+            some = fetches.cycles // fetches.count * minimum(waits, fetches.count)
+            return where(buffers > 1, some, fetches.cycles)
+
+        dy = felt(moved.dy, tiling.dy_buffers, self.dy_waits)
+        return self.feed + dy + felt(moved.weights, tiling.weight_buffers, self.waits)
 
     def _waiting_for_buffers(self, use: Num) -> Num:
         """The fetch queue stands still while the chunk that it would overwrite is in use."""
-        dy, weights, tiling = self.moved.dy, self.moved.weights, self.tiling
-        dy_waits = where(tiling.dy_buffers > 1, self.dy_blocked, dy.count - 1)
-        weight_waits = where(tiling.weight_buffers > 1, self.weights_blocked, weights.count - 1)
-        waits, idle = maximum(dy_waits, weight_waits), excess(use, self.slack)
+        dy, weights, waits = self.moved.dy, self.moved.weights, self.waits
+        idle = excess(use, self.slack)
         # Where only the weights wait, the fetch of dy before them goes ahead meanwhile.
-        shared = minimum(excess(weight_waits, dy_waits), dy.count)
+        shared = minimum(excess(waits, self.dy_waits), dy.count)
         other_dy = dy.cycles // dy.count * excess(dy.count, shared)
         return maximum(
             self.fetching + excess(waits, shared) * idle, other_dy + weights.cycles + waits * idle
@@ -113,6 +129,8 @@ class Overlap:
         work, layout, tiling = self.work, self.layout, self.tiling
         rows, columns, tasks = work.m_tiles.task, work.n.tiles, work.run.live_tasks
         m_turns = rows // 2 * 2 * where(tiling.m_first, columns.over(tasks), work.tasks)
+        # Between skipped tiles, the numbers need not alternate.
+        m_turns *= work.live_rows >= work.geometry.height.stride
         n_turns = tasks.full * (columns.full // 2) + tasks.last * (columns.last // 2)
         n_turns = n_turns * 2 * where(tiling.m_first, 1, rows)
         passes = excess(self.moved.tile_passes, 1)

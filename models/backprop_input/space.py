@@ -1,6 +1,6 @@
 """The variables. The tile comes before the task, since the mean load per core bounds it well."""
 
-from math import gcd
+from math import gcd, lcm
 
 from tilesat.models.backprop_input.buffers import Layout
 from tilesat.models.backprop_input.geometry import L1_MARGIN, Geometry
@@ -14,9 +14,11 @@ from tilesat.models.expr import (
     any_of,
     cdiv,
     ceil_div,
+    divides,
     eq,
     excess,
     implied,
+    implies,
     limits,
     maximum,
     minimum,
@@ -30,44 +32,35 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
     block, row = geometry.block_channels, geometry.width.dx
     most_tasks = geometry.planes * geometry.height.dx * geometry.channel_blocks
     cores = space.multiples("blockDim", 1, min(chip.cores, most_tasks))
-    tile_n = _tile_side(geometry, chip, space, "baseN", geometry.channels)
-    tile_m = _tile_side(geometry, chip, space, "baseM", geometry.positions + row)
-    l0c_buffers = _l0c_buffers(geometry, chip, space, tile_m * tile_n * 4)
+    tile_n = _tile_side(geometry, chip, space, "baseN", geometry.channels, 1)
+    tile_m = _tile_side(geometry, chip, space, "baseM", geometry.positions, row)
+    l0c_buffers = _l0c_buffers(geometry, chip, space, tile_m, tile_n)
     l0a_buffers = l0b_buffers = space.choose("al0Pbuffer", (1, 2))
     if not space.may_prune("al0Pbuffer", "bl0Pbuffer"):
         l0b_buffers = space.choose("bl0Pbuffer", (1, 2))
     step_k = space.choose("baseK", _step_lengths(geometry, chip, space))
 
-    def least_task(name: str, tile: Num, other_side: Num) -> Num:
-        """A tile beyond its task only takes room, unless it pads a float32 L0C buffer."""
-        pads_l0c = all_of(l0c_buffers > 1, other_side % 16)
-        return where(any_of(pads_l0c, not space.may_prune(name)), 0, excess(tile, 15))
+    least_n = space.may_prune("baseN") * _least_task(tile_n, tile_m, l0c_buffers, 1)
+    least_m = space.may_prune("baseM") * _least_task(tile_m, tile_n, l0c_buffers, row)
+    n_tasks = space.choose("tasks along N", _part_counts(geometry.channel_blocks))
+    m_tasks = space.choose("tasks along M", _part_counts(geometry.height.dx))
+    task_n = _task_size(space, "singleCoreCin", n_tasks, geometry.channels, block, least_n)
+    task_m = _task_size(space, "singleCoreM", m_tasks, geometry.positions, row, least_m)
 
-    least_n = least_task("baseN", tile_n, tile_m)
-    # Growing to the end of a row can shrink a tile's window on dy.
-    rounded_to_rows = tabulate(lambda tile: row * (tile % row == 0), tile_m)
-    least_m = least_task("baseM", tile_m - rounded_to_rows, tile_n)
-    n_tasks, task_n = _task_side(space, "singleCoreCin", geometry.channels, block, least_n, block)
-    m_tasks, task_m = _task_side(space, "singleCoreM", geometry.positions, row, least_m, 1)
-
-    dy_buffers = space.choose("al1Pbuffer", (1, 2))
-    weight_buffers = space.choose("bl1Pbuffer", (1, 2))
-    chunks = _Chunks(geometry, chip, space, step_k)
-    dy_bytes = tabulate(geometry.dy_slab_bytes, tile_m) * dy_buffers
-    weight_bytes = tile_n * weight_buffers * geometry.element_bytes
+    chunks = _Chunks(geometry, chip, space, tile_m, tile_n, step_k)
     tiling = Tiling(
         task_m=task_m,
         task_n=task_n,
         tile_m=tile_m,
         tile_n=tile_n,
         step_k=step_k,
-        dy_steps=chunks.dy_steps(dy_bytes),
-        weight_steps=chunks.weight_steps(weight_bytes),
+        dy_steps=chunks.dy_steps(),
+        weight_steps=chunks.weight_steps(),
         l0a_buffers=l0a_buffers,
         l0b_buffers=l0b_buffers,
         l0c_buffers=l0c_buffers,
-        dy_buffers=dy_buffers,
-        weight_buffers=weight_buffers,
+        dy_buffers=chunks.dy_buffers,
+        weight_buffers=chunks.weight_buffers,
         m_first=space.choose("iterateOrder", (0, 1)),
         block_tiles_m=1,
         block_tiles_n=1,
@@ -82,18 +75,39 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
     return tiling
 
 
-def _tile_side(geometry: Geometry, chip: Chip, space: Space, name: str, extent: int) -> Num:
-    block = geometry.block_channels
-    most = chip.l0c_bytes // (4 * block)
-    if space.may_prune(name) and not geometry.is_float32:
-        most = min(most, align(extent, 16) + 16)
-    return space.multiples(name, block, most)
+def _tile_side(
+    geometry: Geometry, chip: Chip, space: Space, name: str, extent: int, row: int
+) -> Num:
+    most = chip.l0c_bytes // (4 * geometry.block_channels)
+    if space.may_prune(name):
+        # Beyond this, `_least_task` exceeds the extent.
+        padded = align(extent, 16)
+        most = min(most, 2 * padded + lcm(32, row) if geometry.is_float32 else padded + row)
+    return space.multiples(name, geometry.block_channels, most)
 
 
-def _l0c_buffers(geometry: Geometry, chip: Chip, space: Space, tile_bytes: Num) -> Num:
+def _least_task(tile: Num, other_side: Num, l0c_buffers: Num, row: int) -> Num:
+    """In a smaller task, a smaller tile does the same work in less room.
+
+    A tile may exceed its task to end with a row, which can shrink its window on dy. In float32 it
+    may also do so to make up for the half fractal of its other side in a second L0C buffer.
+    """
+    plain = tabulate(lambda size: size - (row if row > 1 and size % row == 0 else 0) - 15, tile)
+    next_smaller = tabulate(lambda size: size - (32 if size % row else lcm(32, row)), tile)
+    padding = excess(next_smaller, 0) * other_side // (other_side + 8) - 15
+    return excess(where(all_of(l0c_buffers > 1, other_side % 16), padding, plain), 0)
+
+
+def _l0c_buffers(geometry: Geometry, chip: Chip, space: Space, tile_m: Num, tile_n: Num) -> Num:
+    two_fit = all_of(
+        2 * 4 * tile_m * tile_n <= chip.l0c_bytes, divides(16, tile_m), divides(16, tile_n)
+    )
     if space.may_prune("cl0Pbuffer") and not geometry.is_float32:
-        return 1 + (2 * tile_bytes <= chip.l0c_bytes)
-    return space.choose("cl0Pbuffer", (1, 2))
+        return 1 + two_fit
+    buffers = space.choose("cl0Pbuffer", (1, 2))
+    if space.may_prune("cl0Pbuffer"):
+        space.require(implies(two_fit, buffers > 1))
+    return buffers
 
 
 def _step_lengths(geometry: Geometry, chip: Chip, space: Space) -> list[int]:
@@ -106,51 +120,63 @@ def _step_lengths(geometry: Geometry, chip: Chip, space: Space) -> list[int]:
     return [length for length in lengths if is_legal_step(geometry, length)]
 
 
-def _task_side(
-    space: Space, name: str, extent: int, unit: int, least: Num, granule: int
-) -> tuple[Num, Num]:
-    """How many tasks cut `extent`, and their size: the even share of `unit`s, plus any extra."""
-    units = extent // unit
+def _part_counts(units: int) -> list[int]:
+    """The numbers of parts that cutting `units` into parts of one size can give."""
     counts = [1]
     while (share := cdiv(units, counts[-1])) > 1:
         counts.append(cdiv(units, share - 1))
-    tasks = space.choose(f"tasks for {name}", counts)
-    spare = tabulate(lambda n: n > 1 and cdiv(units, n - 1) - 1 - cdiv(units, n), tasks)
+    return counts
+
+
+def _task_size(space: Space, name: str, tasks: Num, extent: int, unit: int, least: Num) -> Num:
+    """The even share of `extent` in whole units, plus any extra that leaves as many tasks."""
+    units = extent // unit
+    spare = tabulate(lambda n: cdiv(units, n - 1) - 1 - cdiv(units, n) if n > 1 else 0, tasks)
     extra = space.choose(f"extra {name}", range(limits(spare)[1] + 1))
     space.require(extra <= spare)
     space.prefer(eq(extra, 0))
 
-    # Tasks beyond the whole extent act alike too.
-    whole = max(extent, align(space.least(name), granule))
+    # Tasks beyond the whole extent act alike too, and any count of positions will do there.
+    asked = space.least(name)
+    whole = max(extent, asked if name == "singleCoreM" else align(asked, unit))
     even = tabulate(lambda n: cdiv(units, n) * unit if n > 1 else whole, tasks)
     size = even + minimum(extra, spare) * unit
     space.require(size >= least)
-    return tasks, implied(size, at_least=least)
+    return implied(size, at_least=least)
 
 
 class _Chunks:
-    """A chunk is a number of *rounds*: the fewest steps that end on a slab's end."""
+    """What L1 holds. A chunk is a number of *rounds*: the fewest steps that end with a slab."""
 
-    def __init__(self, geometry: Geometry, chip: Chip, space: Space, step_k: Num) -> None:
+    def __init__(
+        self, geometry: Geometry, chip: Chip, space: Space, tile_m: Num, tile_n: Num, step_k: Num
+    ) -> None:
         self.geometry, self.l1_bytes, self.space = geometry, chip.l1_bytes, space
         slab = geometry.slab_length
-        self.step_k = step_k
-        self.round_steps = tabulate(lambda step: slab // gcd(slab, step), step_k)
-        self.round_slabs = tabulate(lambda step: step // gcd(slab, step), step_k)
         self.pass_steps = ceil_div(geometry.reduction, step_k)
+        self.round_steps = tabulate(lambda step: slab // gcd(slab, step), step_k)
+        round_slabs = tabulate(lambda step: step // gcd(slab, step), step_k)
+        self.dy_round_bytes = tabulate(geometry.dy_slab_bytes, tile_m) * round_slabs
+        self.weight_step_bytes = tile_n * geometry.element_bytes * step_k
+        self.least_weight_bytes = tile_n * (16 * geometry.kernel_area * geometry.element_bytes)
 
-    def dy_steps(self, slab_bytes: Num) -> Num:
-        room = self.l1_bytes // (slab_bytes * self.round_slabs)
+        dy_fit = excess(chip.l1_bytes, self.least_weight_bytes) // self.dy_round_bytes
+        weights_fit = excess(chip.l1_bytes, self.dy_round_bytes) // self.least_weight_bytes
+        self.dy_buffers = implied(space.choose("al1Pbuffer", (1, 2)), at_most=dy_fit)
+        self.weight_buffers = implied(space.choose("bl1Pbuffer", (1, 2)), at_most=weights_fit)
+
+    def dy_steps(self) -> Num:
+        left = excess(self.l1_bytes, self.least_weight_bytes * self.weight_buffers)
+        room = left // (self.dy_round_bytes * self.dy_buffers)
         rounds = self._rounds("stepKa", limits(room)[1], evenly=True)
         return implied(rounds, at_most=room) * self.round_steps
 
-    def weight_steps(self, element_bytes: Num) -> Num:
-        """`element_bytes` is what one element of the reduction takes, over all buffers."""
-        geometry = self.geometry
-        room = self.l1_bytes // (element_bytes * self.step_k)
-        most = self.l1_bytes // (limits(element_bytes)[0] * geometry.slab_length) + 1
+    def weight_steps(self) -> Num:
+        left = excess(self.l1_bytes, self.dy_round_bytes * self.dy_buffers)
+        room = left // (self.weight_step_bytes * self.weight_buffers)
         # In float32 an uneven cut can avoid padding or a parity rule.
-        steps = self._rounds("stepKb", most, evenly=not geometry.is_float32) * self.round_steps
+        rounds = self._rounds("stepKb", limits(room)[1], evenly=not self.geometry.is_float32)
+        steps = rounds * self.round_steps
         whole = maximum(self.pass_steps, self.space.least("stepKb"))
         if self.space.is_limited("stepKb"):
             return where(steps < self.pass_steps, steps, whole)

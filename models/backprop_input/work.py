@@ -86,6 +86,12 @@ class Work:
         self.run = busiest_run(geometry, tiling)
         self.tasks = maximum(self.run.live_tasks.full + self.run.live_tasks.last, 1)
 
+        stride = geometry.height.stride
+        self._may_skip_rows = stride > geometry.height.window
+        self.live_rows = (
+            minimum(geometry.window_rows(self.m.tile), stride) if self._may_skip_rows else stride
+        )
+        """Of `stride` consecutive rows, those in which a tile can start and meet a row of dy."""
         # Tiles that start beyond this position meet no row of dy.
         reach = (geometry.height.spread_dy + geometry.height.lead) * geometry.width.dx
         task_tiles, plane_tiles = (
@@ -95,7 +101,7 @@ class Work:
         self.m_tiles = AlongM(task_tiles, plane_tiles)
         self.positions = AlongM(layout.task_m, geometry.positions)
         self.m_fractals = AlongM(self.m.fractals.full, self.m.fractals.uncut)
-        if reach < geometry.positions or geometry.height.stride > geometry.height.window:
+        if reach < geometry.positions or self._may_skip_rows:
             self.positions = self._in_live_tiles(self.positions, self.m.tile)
             self.m_fractals = self._in_live_tiles(self.m_fractals, ceil_div(self.m.tile, 16))
         cut_tiles = where(tiling.m_tasks > 1, self._live(self.m.plane_tiles), 0)
@@ -110,16 +116,13 @@ class Work:
         return self._busiest(along_m, along_n, self.run.live_tasks, self.geometry.live_planes)
 
     def _busiest(self, along_m: AlongM, along_n: Measure, run: Share, planes: int) -> Num:
-        mean = along_m.plane * along_n.uncut * planes // self.tiling.cores
+        mean = ceil_div(along_m.plane * along_n.uncut * planes, self.tiling.cores)
         return maximum(along_m.task * along_n.over(run), mean)
 
     def _live(self, amount: Num) -> Num:
         """Where the stride outruns a tile's window, some tiles meet no row of dy."""
-        height = self.geometry.height
-        if height.stride <= height.window:
-            return amount
-        window = self.geometry.window_rows(self.m.tile)
-        return ceil_div(amount * minimum(window, height.stride), height.stride)
+        stride = self.geometry.height.stride
+        return ceil_div(amount * self.live_rows, stride) if self._may_skip_rows else amount
 
     def _in_live_tiles(self, amounts: AlongM, of_tile: Num) -> AlongM:
         pairs = zip(amounts, self.m_tiles, strict=True)
