@@ -74,7 +74,8 @@ def front_of_record(record: Record, against: str, options: Options) -> Front:
     """Ask again and again for the fastest tiling that is more frugal than the last."""
     started = time.monotonic()
     against = known_name(against, MEASURE_TITLES, "measure")
-    fastest = solve_record(record, replace(options, objective="cycles", replay=False))
+    options = replace(options, objective="cycles", replay=False)
+    fastest = solve_record(record, options)
     walk = _Walk(fastest, against, options, started + options.time_limit)
     complete = walk.run()
     seconds = time.monotonic() - started

@@ -9,11 +9,11 @@ from rich.text import Text
 from tilesat.cli import inputs, solving
 from tilesat.cli.main import FINDING, INTERRUPTED, OK, complain
 from tilesat.cli.running import add_report_argument, run_records
+from tilesat.display.figures import table_of
 from tilesat.display.text import console, duration, printable, size
 from tilesat.models.errors import InputError
 from tilesat.pareto import MEASURE_TITLES, Front, front_of_record
 from tilesat.report.fronts import front_sentences, write_front_report
-from tilesat.study.view import table_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:

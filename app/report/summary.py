@@ -129,6 +129,7 @@ def _summary(
         "kernel": solution.kernel if solution else None,
         "notes": solution.notes if solution else [],
         "replay": replay,
+        "sensitivity": solution.sensitivity if solution else None,
     }
     return Summary(
         status=status,
@@ -152,7 +153,9 @@ def _figures(costing: Costing) -> Figures:
     )
 
 
-def _roofline(costing: Costing) -> Roofline:
+def _roofline(costing: Costing) -> Roofline | None:
+    if not costing.traffic:
+        return None  # The operands of the basic API start on the chip.
     chip = costing.kernel.chip
     return Roofline(
         operations=2.0 * costing.kernel.useful_macs,

@@ -29,8 +29,10 @@ def cluster_map(job: Callable[[A], R], items: Iterable[A], address: str) -> Iter
     with client:
         try:
             yield from _in_order(client, job, items)
-        except (CancelledError, KilledWorker, OSError) as error:
-            message = f"scheduler {address}: work was lost ({error}); run again to resume"
+        except (CancelledError, KilledWorker, OSError):
+            message = (
+                f"scheduler {address}: the connection or a worker was lost; run again to resume"
+            )
             raise InputError("cluster-failed", message) from None
 
 

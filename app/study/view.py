@@ -1,12 +1,10 @@
 """A finished study as text for the terminal."""
 
-from collections.abc import Iterable, Sequence
-
-from rich import box
 from rich.console import Group, RenderableType
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
+from tilesat.display.figures import table_of
 from tilesat.display.text import duration
 from tilesat.report.findings import MOST_LISTED, counted, findings, ratio
 from tilesat.report.totals import Sweep
@@ -29,14 +27,6 @@ def study_view(result: StudyResult) -> RenderableType:
         parts.append(Text(": ".join(filter(None, words)), "red"))
     closing = f"This run solved {counted(result.solved, 'problem')}. Times are modelled."
     return Group(*parts, Text(answer.headline, "bold"), *map(Text, [*answer.remarks, closing]))
-
-
-def table_of(titles: Iterable[str], lines: Iterable[Sequence[str]], caption: str = "") -> Table:
-    columns = (Column(title, justify="right", overflow="fold") for title in titles)
-    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, title=caption or None)
-    for line in lines:
-        table.add_row(*line)
-    return table
 
 
 def _settings(sweep: Sweep) -> Table:

@@ -66,13 +66,14 @@ def test_a_reader_can_sort_page_and_open_layers(report, solution):
     steps = """
       const opening = texts("#layer .advice");
       all("#rows [data-row]")[0].click();
-      await until(() => all("#layer .graph").length);
+      await until(() => texts("#layer .advice")[0] !== opening[0]);
       const layer = { sides: texts("#layer h3"), graphs: texts("#layer .graph"),
                       bars: texts("#layer .ours .bars tr"), title: texts("#layer h2") };
       Plotly.Fx.hover("roofline", [{ curveNumber: 3, pointNumber: 0 }]);
       await until(() => all("#roofline .hovertext").length);
       const hovered = texts("#roofline .hovertext tspan.line");
-      click("#rows button", "layer"); click("#rows button", "layer"); click("#pager button", "next");
+      click("#rows button", "layer"); click("#rows button", "layer");
+      click("#pager button", "next");
       return { opening, layer, hovered, names: texts("#rows td.name"),
                title: document.title, markup: all("main img, main a").length };
     """

@@ -56,7 +56,7 @@ function roofsOf(shown, [left, right]) {
     const ridge = peak / bandwidth;
     const x = [Math.min(left, ridge) / 1.5, ridge, Math.max(right, ridge) * 1.5];
     return {
-      name: `roof: ${peak.toFixed(0)} TOP/s, ${bandwidth.toFixed(1)} TB/s from L2`,
+      name: `${extremes.length > 1 ? ["highest ", "lowest "][at] : ""}roof: ${peak.toFixed(0)} TOP/s, ${bandwidth.toFixed(1)} TB/s from L2`,
       mode: "lines",
       line: { color: styleOf("--faint"), width: 1.5, dash: at ? "dash" : "solid" },
       x,
@@ -69,6 +69,8 @@ function roofsOf(shown, [left, right]) {
 function drawRoofline(listed) {
   const costed = listed.filter((row) => row.roofline);
   const shown = costed.slice(0, MOST_MARKS);
+  byId("roofline").parentElement.hidden = shown.length === 0;
+  if (shown.length === 0) return;
   const which = shown.length < costed.length ? `the first ${MOST_MARKS} rows` : "the rows";
   byId("roofline-hint").textContent =
     `Useful operations only, for ${which} of the table. A line joins the two tilings of a layer; higher is faster.`;
@@ -91,7 +93,7 @@ function drawRoofline(listed) {
     yaxis: titled("modelled TOP/s", { type: "log", dtick: "D2", minorloglabels: "complete" }),
     legend: { orientation: "h", y: 1.1 },
   };
-  return draw("roofline", shown.length ? [...roofsOf(shown, span), lines, ...marks] : [], layout, openPoint);
+  return draw("roofline", [...roofsOf(shown, span), lines, ...marks], layout, openPoint);
 }
 
 function drawFronts({ against, title, members }) {

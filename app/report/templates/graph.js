@@ -5,8 +5,8 @@ const PLACES = {
   L0A: [400, 80], L0B: [400, 220], BT: [400, 150],
   cube: [535, 150], L0C: [535, 20],
 };
-// Arrows that would cross a box if they ran straight go by way of these corners.
-const DETOURS = { "L0C L2": [[170, 20]], "L2 L0B": [[130, 220]] };
+// Arrows that would cross a box or cover another if they ran straight go by way of these corners.
+const DETOURS = { "L0C L2": [[170, 20]], "L2 L0B": [[80, 220]], "L1 L2": [[170, 185], [90, 185]] };
 const [BOX_WIDTH, BOX_HEIGHT] = [54, 28];
 
 // The bytes between each pair of places; zero for the cube's own arrows, which carry none.

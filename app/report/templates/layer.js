@@ -68,12 +68,13 @@ function costsOf(side, scales) {
 
 function sideView(name, side, scales) {
   const fields = Object.entries(side.tiling).map(([field, value]) => `${field}=${value}`);
+  const time = side.flows ? `: ${duration(side.time)} ` : " ";
   const figures = side.flows &&
     `${whole(side.cycles)} cycles, ${side.cores} busy cores, ${size(side.traffic)} of global-memory traffic`;
   return html(
     "div",
     { class: name },
-    html("h3", {}, SIDES[name], side.flows && `: ${duration(side.time)}`, html("small", {}, figures)),
+    html("h3", {}, SIDES[name], time, side.violations.length > 0 && statusBadge("illegal"), html("small", {}, figures)),
     side.flows && costsOf(side, scales),
     html("h4", {}, "Tiling"),
     html("pre", {}, fields.join("  ")),
@@ -86,12 +87,15 @@ function remarksOn(row, detail) {
   const [ours, theirs] = detail.replay ?? [];
   const replayed = detail.replay &&
     `The replay, a second opinion, takes ${whole(ours)} cycles for ours and ${whole(theirs)} for the ${SIDES.baseline} tiling.`;
+  const [low, high] = detail.sensitivity ?? [];
+  const spread = detail.sensitivity &&
+    `As the guessed constants vary, the speed-up runs from ${times(low)} to ${times(high)}.`;
   return html(
     "ul",
     {},
     faults.map(([rule, message]) =>
       html("li", { class: "fault" }, `The ${SIDES.baseline} tiling breaks ${rule}: ${message}`)),
-    [replayed, ...detail.notes].filter(Boolean).map((note) => html("li", {}, note)),
+    [replayed, spread, ...detail.notes].filter(Boolean).map((note) => html("li", {}, note)),
   );
 }
 
