@@ -68,6 +68,12 @@ class Chip:
     load3d_stride_percent: Percent = _constant(
         100, "share applied of Load3D's slowdown for strides and short rows", "datasheet", _GUIDE
     )
+    load3d_row_percent: Percent = _constant(
+        50,
+        "share applied of the part for fractals that span output rows",
+        "guessed",
+        "the guide's wording is unclear: halfway to our reading of it",
+    )
     bias_table_rate: Rate = _constant(32, "loads from L1 to the bias table", "measured", _MICRO)
     mmad_cycles: Cycles = _constant(25, "cost of an Mmad", "measured", _MICRO)
     barrier_cycles: Cycles = _constant(
@@ -103,6 +109,12 @@ class Chip:
         200, "cost of a Fixpipe whose matrix rows are not whole lines", "fitted", _BANKS
     )
     l2_gb_s: Bandwidth = _constant(3700, "L2 bandwidth, shared by busy cores", "measured", _GUIDE)
+    crowding_permille: Percent = _constant(
+        25,
+        "slowdown of a convolution's reads for each further busy core",
+        "guessed",
+        "joins the rates of one core and of 24",
+    )
     hbm_gb_s: Bandwidth = _constant(1400, "HBM bandwidth", "measured", _GUIDE)
     l2_usable_percent: Percent = _constant(75, "share of L2 that holds tensors", "fitted", _BANKS)
     reread_miss_percent: Annotated[int, Meta(ge=0, le=100)] = _constant(
@@ -159,6 +171,7 @@ YARDSTICK: dict[str, float] = {
     "odd_pitch_percent": 0,
     "odd_pitch_cycles": 0,
     "partial_write_cycles": 0,
+    "crowding_permille": 0,
     "l2_gb_s": 10**9,
     "l2_bytes": 2**40,
     "launch_us": 0,

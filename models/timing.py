@@ -45,7 +45,8 @@ class Timing:
         self.chip = chip
         self.busy_cores = busy_cores
         self.l2_share = maximum(floor_div(self._per_cycle(chip.l2_gb_s), busy_cores), 1)
-        read_rate = minimum(chip.gm_read_rate, self.l2_share)
+        crowding = 1000 + chip.crowding_permille * (busy_cores - 1)
+        read_rate = maximum(minimum(1000 * chip.gm_read_rate // crowding, self.l2_share), 1)
         write_rate = minimum(chip.fixpipe_rate, self.l2_share)
         self.gm_read = Link(Pipe.MTE2, read_rate, chip.gm_read_cycles, chip.burst_bytes)
         self.l1_fill = Link(Pipe.MTE2, chip.fill_rate, chip.gm_read_cycles)
@@ -75,7 +76,7 @@ class Timing:
         for each output row if the fractal spans several. This is the mean over a plane.
         """
         row_ends = (16 - gcd(16, row_length)) / row_length
-        spanning = row_ends + min(row_ends, 1)
+        spanning = (row_ends + min(row_ends, 1)) * self.chip.load3d_row_percent / 100
         datasheet = min(2 * stride + spanning, 16) if stride in (1, 2, 4, 8) else 16
         slowdown = (datasheet - 2) * self.chip.load3d_stride_percent / 100
         plain = FRACTAL_BYTES / (self.chip.l0b_rate if to_l0b else self.chip.l0a_rate)
