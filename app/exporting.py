@@ -31,6 +31,7 @@ SMALL_GAIN, REPLAY_DISAGREES = UNTRUSTED = ("gain-too-small", "replay-disagrees"
 _HEADER_SUFFIXES = (".h", ".hpp")
 _MOST_FREE_FIELD = 2**31 - 1
 
+Exportable = Problem | Record | Solution | BadRecord
 T = TypeVar("T")
 
 
@@ -61,7 +62,7 @@ class ExportedLayer:
 
 
 def export(
-    layers: Iterable[Problem | Record | Solution | BadRecord],
+    layers: Exportable | Iterable[Exportable],
     out: str | os.PathLike[str],
     format: str = BANK,
     *,
@@ -75,7 +76,8 @@ def export(
     """
     format = known_name(format, FORMATS, "format")
     solve = partial(candidate, options=Options(**options))
-    records = (Record(layer) if isinstance(layer, Problem) else layer for layer in layers)
+    given = [layers] if isinstance(layers, Exportable) else layers
+    records = (Record(layer) if isinstance(layer, Problem) else layer for layer in given)
     results = [each if isinstance(each, Solution) else attempt(solve, each) for each in records]
     solutions = [result for result in results if isinstance(result, Solution)]
     if format == BANK:

@@ -11,6 +11,7 @@ from typing import Any
 from tilesat.formats import bank_conv3d, bank_matmul
 from tilesat.formats.bank import CONV3D, MATMUL, place_of_bank, record_from_entry
 from tilesat.models.chip import CHIPS, Chip
+from tilesat.models.conv3d.admission import chip_tiler_refusal
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, BLOCK_BYTES, is_pointwise
 from tilesat.models.errors import InputError
 from tilesat.models.kernel import Fields
@@ -63,7 +64,7 @@ def checked_entry(problem: Problem, chip: Chip, fields: Fields) -> Entry:
         operator, key, names = MATMUL, bank_matmul.key_of(problem), bank_matmul.KNOWLEDGE_FIELDS
     else:
         assert isinstance(problem, Convolution)
-        _require_portable_mode(problem, fields)
+        _require_host_runs(problem, real, fields)
         operator, key, names = CONV3D, bank_conv3d.key_of(problem), bank_conv3d.KNOWLEDGE_FIELDS
     knowledge = {name: int(fields[name]) for name in names}
     entry = Entry(place_of_bank(real, operator), operator, key, knowledge)
@@ -80,7 +81,10 @@ def checked_entry(problem: Problem, chip: Chip, fields: Fields) -> Entry:
     return entry
 
 
-def _require_portable_mode(problem: Convolution, fields: Fields) -> None:
+def _require_host_runs(problem: Convolution, chip: Chip, fields: Fields) -> None:
+    if refusal := chip_tiler_refusal(problem, chip):
+        message = f"the operator refuses this problem ({refusal}), whatever the bank holds"
+        raise InputError("refused-by-cann", message)
     through_l1 = not fields["bl1BypassFlag"] and not is_pointwise(problem)
     if through_l1 and not fields["pBufferFlag"] & _L0B_PINGPONG:
         message = "without bypass, CANN 8.1 has no kernel unless bit 1 of pBufferFlag is set"

@@ -25,7 +25,7 @@ _KEY_FIELDS = (
     *("a_dtype", "b_dtype", "out_dtype", "a_format", "b_format", "out_format"),
     *("trans_a_flag", "trans_b_flag", "bias_flag"),
 )
-KNOWLEDGE_FIELDS = (
+KNOWLEDGE_FIELDS: tuple[str, ...] = (
     *("usedCoreNum", "singleCoreM", "singleCoreN", "singleCoreK", "baseM", "baseN", "baseK"),
     *("depthA1", "depthB1", "stepM", "stepN", "iterateOrder", "stepKa", "stepKb"),
     *("dbL0A", "dbL0B", "dbL0C"),

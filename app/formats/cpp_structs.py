@@ -26,6 +26,7 @@ class Filling(NamedTuple):
     """What the caller needs and the structs have no member for."""
 
 
+_LAUNCH_FIELDS = (*DIM_FIELDS, "blockDim", "usedCoreNum")
 _RUN_INFO_SIZES = {
     "cin": "orgCi",
     "din": "orgDi",
@@ -67,7 +68,7 @@ def _within(path: str, fields: Fields) -> dict[str, int]:
 
 def _launch_apart(fields: Fields) -> tuple[dict[str, int], dict[str, int]]:
     """The fields that spread the work over cores, and those that the tiling struct holds."""
-    launch = {name: fields[name] for name in (*DIM_FIELDS, "blockDim") if name in fields}
+    launch = {name: fields[name] for name in _LAUNCH_FIELDS if name in fields}
     return launch, {name: value for name, value in fields.items() if name not in launch}
 
 
