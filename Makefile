@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint typecheck
+.PHONY: demo test lint typecheck docs
 
 demo: .venv/product
 	$(BIN)/tilesat solve wan21-vae-decoder
 
 test: .venv/development
 	$(BIN)/pytest -n auto
+
+docs: .venv/product
+	$(BIN)/python docs/reference_tables.py
 
 lint: .venv/development
 	$(BIN)/ruff check .

@@ -74,10 +74,9 @@ def nest_cycles(nest: Nest, busy: Busy, prefetching: Num) -> Num:
     fetches_lead = inputs.cycles + weights.cycles + dry + use + core.last_write
 
     # Beside a single weight slot, an input fetch hides behind the loads of one chunk at most.
-    hidden = not_(prefetching) * (core.feed // weights.count * inputs.count)
-    unhidden = where(
-        tiling.input_double, weight_single * excess(inputs.cycles, hidden), inputs.cycles
-    )
+    hidden = not_(prefetching) * (core.feed // weights.count)
+    in_the_way = minimum(inputs.count, weights.count) * excess(an_input.fetch, hidden)
+    unhidden = where(tiling.input_double, weight_single * in_the_way, inputs.cycles)
     turns = core.feed + unhidden + weight_single * weights.cycles + core.last_write
 
     compute_leads = core.work + stall + an_input.fetch + a_weight.fetch
@@ -139,7 +138,7 @@ def _queue_stall(
 def _bypass_stall(
     nest: Nest, busy: Busy, core: _Core, an_input: _Operand, a_weight: _Operand
 ) -> Num:
-    """Weight loads keep the queue in step with the cube, and nothing is fetched for the next tile."""
+    """Weight loads keep the queue in step with the cube, so nothing is fetched ahead."""
     fetches = busy.inputs.count
     at_tile_starts = minimum(fetches, nest.tiles)
     behind = excess((2 + core.pingpong) * core.pace, core.feed + busy.cube) // nest.steps
