@@ -153,7 +153,7 @@ def test_ctrl_c_gives_the_best_so_far():
         "3",
         "--no-screen",
     ]
-    script = "import sys, tilesat.cli.solve, tilesat.cli.main as m; print(flush=True); sys.exit(m.main())"
+    script = "import tilesat.cli.solve, tilesat.cli.main as m; print(flush=True); exit(m.main())"
     command = [sys.executable, "-c", script, "solve", *hard, "--json"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
