@@ -22,4 +22,6 @@ def cost(geometry: Geometry, chip: Chip, tiling: Tiling[Num]) -> Cost:
         Buffer(Place.L0B, layout.l0b_bytes * (1 + layout.pingpong), chip.l0b_bytes),
         Buffer(Place.L0C, layout.l0c_bytes * tiling.l0c_buffers, chip.l0c_bytes),
     )
-    return Cost(graph, moved.clearing + Overlap(work, moved, scalar).cycles(), buffers, scalar)
+    # With dilation, every depth tap can fall into the pad.
+    working = Overlap(work, moved, scalar).cycles() if geometry.plane_passes else 0
+    return Cost(graph, moved.clearing + working, buffers, scalar)

@@ -28,6 +28,8 @@ def counters(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
 class _MTiles(NamedTuple):
     """The M tiles of one plane that hold a row of dy, in order."""
 
+    all_tiles: int
+    """Counts those without a row too."""
     task: Column
     number: Column
     """Within the task."""
@@ -35,8 +37,6 @@ class _MTiles(NamedTuple):
     cube_rows: Column
     """The positions as the Mmad is told them: padded in a task's last tile."""
     dy_rows: Column
-    all_tiles: int
-    """Counts those without a row too."""
 
 
 def _m_tiles(geometry: Geometry, tiling: Tiling[int]) -> _MTiles:
@@ -51,7 +51,7 @@ def _m_tiles(geometry: Geometry, tiling: Tiling[int]) -> _MTiles:
     cube_rows = np.where(left > tiling.tile_m, positions, -(-positions // 16) * 16)
     live = (left > 0) & (dy_rows > 0)
     columns = (column[live] for column in (task, number, positions, cube_rows, dy_rows))
-    return _MTiles(*columns, all_tiles=int((left > 0).sum()))
+    return _MTiles(int((left > 0).sum()), *columns)
 
 
 def _pieces(extent: int, size: int) -> list[tuple[int, int]]:

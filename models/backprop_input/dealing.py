@@ -35,7 +35,7 @@ def busiest_run(geometry: Geometry, tiling: Tiling[Num]) -> Run:
     """The run with the most passes over the most channels. Its tasks count as having full rows."""
     deal = (tiling.cores, tiling.m_tasks, tiling.n_tasks)
     tables = [x for x in deal if isinstance(x, Table)]
-    cores, m_tasks, n_tasks = (np.ravel(x.values if isinstance(x, Table) else x) for x in deal)
+    cores, m_tasks, n_tasks = (x.values if isinstance(x, Table) else np.array([x]) for x in deal)
     starts, stops = _busiest_ends(geometry, cores, m_tasks[:, None], n_tasks)
 
     def tabulated(values: Counts) -> Num:

@@ -20,6 +20,14 @@ BARRIER_ELEMENTS = 2560
 """The kernel puts a cube barrier before each Mmad of a tile that is no larger."""
 
 
+def even_cuts(extent: int) -> Iterator[tuple[int, int]]:
+    """Each number of parts that a part size can give, with the least such size; fewest first."""
+    yield 1, (size := extent)
+    while size > 1:
+        parts = cdiv(extent, size - 1)
+        yield parts, (size := cdiv(extent, parts))
+
+
 class GradientAxis(NamedTuple):
     """One axis of the forward convolution that runs from dx's shape to dy's."""
 

@@ -5,7 +5,7 @@ from math import gcd, isqrt
 from typing import NamedTuple, cast
 
 from tilesat.models.backprop_input.admission import refusal
-from tilesat.models.backprop_input.geometry import Geometry
+from tilesat.models.backprop_input.geometry import Geometry, even_cuts
 from tilesat.models.backprop_input.tiling import struct_fields
 from tilesat.models.expr import align, cdiv
 from tilesat.models.kernel import HeuristicAnswer
@@ -186,7 +186,9 @@ def _task_positions(geometry: Geometry, plan: _Plan, cores: int) -> int:
 
     candidates: Iterator[int] = iter(())
     if row > 64 and row % tile_m and tile_m % row:
-        candidates = filter(spreads_well, _shares(height, cdiv(geometry.positions, tile_m)))
+        most_parts = cdiv(geometry.positions, tile_m)
+        shares = (rows for parts, rows in even_cuts(height) if parts <= most_parts)
+        candidates = filter(spreads_well, shares)
     elif tile_rows < height and geometry.planes % cores == 0:
         candidates = filter(ends_a_run_of_tiles, _divisors(height))
     cached = (n for n in candidates if cores * _task_bytes(geometry, plan, n * row) <= _L2_BYTES)
@@ -199,16 +201,6 @@ def _task_bytes(geometry: Geometry, plan: _Plan, positions: int) -> int:
     dy = rows * geometry.width.dy * taps * geometry.slabs * geometry.block_channels
     others = plan.tile_n * (geometry.reduction * taps + positions + plan.tile_m)
     return geometry.element_bytes * (dy + others)
-
-
-def _shares(extent: int, most_parts: int) -> Iterator[int]:
-    """The distinct sizes of 1 to `most_parts` equal parts, largest first."""
-    parts = 1
-    while parts <= most_parts:
-        yield (share := cdiv(extent, parts))
-        if share == 1:
-            return
-        parts = cdiv(extent, share - 1)
 
 
 def _divisors(number: int) -> list[int]:

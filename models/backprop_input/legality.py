@@ -134,7 +134,7 @@ def _parities(geometry: Geometry, tiling: Tiling[Num], layout: Layout) -> Iterat
     overshoot = (steps * tiling.step_k - geometry.reduction) // geometry.slab_length
     yield rules.FP32_TAIL_PARITY.check(
         not_(overshoot % 2),
-        "{steps} steps overshoot the pass by {overshoot} slabs",
+        "{steps} steps overshoot the pass by an odd number of slabs, {overshoot}",
         when=all_of(divides(geometry.slab_length, tiling.step_k), divides(2, steps)),
         steps=steps,
         overshoot=overshoot,

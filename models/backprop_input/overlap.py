@@ -22,11 +22,11 @@ class Overlap:
         self.slack = maximum(lead, scalar - self.feed) // moved.steps
         """How long a fetch may take between two steps without being felt."""
         self.fetching = moved.dy.cycles + moved.weights.cycles
-        self.chunks = maximum(moved.dy.count, moved.weights.count)
+        self.chunks = maximum(moved.dy.chunks, moved.weights.chunks)
         self.dy_blocked, self.weights_blocked = self._blocked_passes()
-        self.dy_waits = where(self.tiling.dy_buffers > 1, self.dy_blocked, moved.dy.count - 1)
+        self.dy_waits = where(self.tiling.dy_buffers > 1, self.dy_blocked, moved.dy.chunks - 1)
         weight_waits = where(
-            self.tiling.weight_buffers > 1, self.weights_blocked, moved.weights.count - 1
+            self.tiling.weight_buffers > 1, self.weights_blocked, moved.weights.chunks - 1
         )
         self.waits = maximum(self.dy_waits, weight_waits)
         """Steps before which a fetch of either operand waits for its buffer."""
@@ -65,7 +65,7 @@ class Overlap:
         moved, tiling = self.moved, self.tiling
 
         def felt(fetches: Fetches, buffers: Num, waits: Num) -> Num:
-            some = fetches.cycles // fetches.count * minimum(waits, fetches.count)
+            some = fetches.cycles // fetches.chunks * minimum(waits, fetches.chunks)
             return where(buffers > 1, some, fetches.cycles)
 
         dy = felt(moved.dy, tiling.dy_buffers, self.dy_waits)
@@ -76,8 +76,8 @@ class Overlap:
         dy, weights, waits = self.moved.dy, self.moved.weights, self.waits
         idle = excess(use, self.slack)
         # Where only the weights wait, the fetch of dy before them goes ahead meanwhile.
-        shared = minimum(excess(waits, self.dy_waits), dy.count)
-        other_dy = dy.cycles // dy.count * excess(dy.count, shared)
+        shared = minimum(excess(waits, self.dy_waits), dy.chunks)
+        other_dy = dy.cycles // dy.chunks * excess(dy.chunks, shared)
         return maximum(
             self.fetching + excess(waits, shared) * idle, other_dy + weights.cycles + waits * idle
         )
@@ -104,9 +104,9 @@ class Overlap:
         ) -> tuple[Num, Num]:
             """`scaling` is the part of the L0 loads that shrinks with the side."""
             tiles, fractals, whole = map(count, (side.tiles, side.fractals, side.whole_tiles))
-            short, in_whole = tiles - whole, whole * ceil_div(side.tile, 16)
-            loads = (self.feed - scaling) // tiles * short
-            loads += scaling // fractals * (fractals - in_whole)
+            short, in_whole = excess(tiles, whole), whole * ceil_div(side.tile, 16)
+            loads = excess(self.feed, scaling) // tiles * short
+            loads += scaling // fractals * excess(fractals, in_whole)
             of_whole = maximum(moved.cube // fractals * in_whole, self.feed - loads)
             fetches = fetching // self.chunks * not_prefetched // tiles * short
             return of_whole + maximum(loads, self.scalar // tiles * short), of_whole + fetches
@@ -172,7 +172,7 @@ class Overlap:
         moved, layout, tiling = self.moved, self.layout, self.tiling
         dy, weights = moved.dy, moved.weights
         dy_double, weights_double = tiling.dy_buffers > 1, tiling.weight_buffers > 1
-        dy_use, weights_use = self.run // dy.count, self.run // weights.count
+        dy_use, weights_use = self.run // dy.chunks, self.run // weights.chunks
         dy_is_rarer = layout.dy_chunks < layout.weight_chunks
         weights_are_rarer = layout.weight_chunks < layout.dy_chunks
 
@@ -186,7 +186,7 @@ class Overlap:
         weights_wait = where(
             weights_double, weights_are_rarer * (weights.each + behind_dy), weights.each
         )
-        stalls = excess(dy.count, self.dy_blocked + 1) * excess(dy_wait, self.slack)
-        return stalls + excess(weights.count, self.weights_blocked + 1) * excess(
+        stalls = excess(dy.chunks, self.dy_blocked + 1) * excess(dy_wait, self.slack)
+        return stalls + excess(weights.chunks, self.weights_blocked + 1) * excess(
             weights_wait, self.slack
         )

@@ -62,6 +62,8 @@ def allocate(geometry: Geometry, chip: Chip, tiling: Tiling[int]) -> Buffers:
     # A lone L0C buffer may run on into the free space behind it.
     l0c_room = l0c_bytes if tiling.l0c_buffers > 1 else max(l0c_bytes, m * n * 4)
     require_at_most("a tile's size in L0C", m * n * 4, l0c_room)
+    if tiling.l0c_buffers > 1:
+        require_multiple("the offset of the second L0C buffer", l0c_bytes, 1024)
     return Buffers(
         l1.allocate("dy chunk", dy_bytes, element, tiling.dy_buffers),
         l1.allocate("weight chunk", weight_bytes, element, tiling.weight_buffers),
@@ -76,6 +78,8 @@ def allocate(geometry: Geometry, chip: Chip, tiling: Tiling[int]) -> Buffers:
 
 def _require_expressible(geometry: Geometry, tiling: Tiling[int]) -> None:
     block, slab = geometry.block_channels, geometry.slab_length
+    tiles_in_l1 = tiling.block_tiles_m * tiling.block_tiles_n
+    require_at_most("the number of tiles whose operands L1 holds", tiles_in_l1, 1)
     if tiling.m_tasks > 1:
         require_multiple("the first position of a task", tiling.task_m, geometry.width.dx)
     require_multiple("the channel count of a task", tiling.task_n, block)
@@ -161,6 +165,9 @@ class DataPath:
         self._weight_chunk, self._weight_start = chunk.reshape(length, -1), start
 
     def step(self, start: int, length: int) -> None:
+        if offset := start % self._geometry.slab_length:
+            what = "the end of a step that starts within a slab"
+            require_at_most(what, offset + length, self._geometry.slab_length)
         self._steps += 1
         half = self._steps % len(self._buffers.l0a)
         left = self._buffers.l0a[half].write(align(self._positions, 16), length)[: self._positions]

@@ -3,7 +3,7 @@
 from math import gcd, lcm
 
 from tilesat.models.backprop_input.buffers import Layout
-from tilesat.models.backprop_input.geometry import L1_MARGIN, Geometry
+from tilesat.models.backprop_input.geometry import L1_MARGIN, Geometry, even_cuts
 from tilesat.models.backprop_input.legality import is_legal_step
 from tilesat.models.backprop_input.tiling import Tiling
 from tilesat.models.chip import Chip
@@ -27,9 +27,11 @@ from tilesat.models.expr import (
 )
 from tilesat.models.space import Space
 
+_MANY_TASK_SHAPES = 30_000
+
 
 def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
-    block, row = geometry.block_channels, geometry.width.dx
+    row = geometry.width.dx
     most_tasks = geometry.planes * geometry.height.dx * geometry.channel_blocks
     cores = space.multiples("blockDim", 1, min(chip.cores, most_tasks))
     tile_n = _tile_side(geometry, chip, space, "baseN", geometry.channels, 1)
@@ -42,12 +44,14 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
 
     least_n = space.may_prune("baseN") * _least_task(tile_n, tile_m, l0c_buffers, 1)
     least_m = space.may_prune("baseM") * _least_task(tile_m, tile_n, l0c_buffers, row)
-    n_tasks = space.choose("tasks along N", _part_counts(geometry.channel_blocks))
-    m_tasks = space.choose("tasks along M", _part_counts(geometry.height.dx))
-    task_n = _task_size(space, "singleCoreCin", n_tasks, geometry.channels, block, least_n)
-    task_m = _task_size(space, "singleCoreM", m_tasks, geometry.positions, row, least_m)
 
-    chunks = _Chunks(geometry, chip, space, tile_m, tile_n, step_k)
+    # Among very many task shapes near ties abound, so the L1 buffers are then decided first.
+    chunks = None
+    if geometry.channel_blocks * geometry.height.dx > _MANY_TASK_SHAPES:
+        chunks = _Chunks(geometry, chip, space, tile_m, tile_n, step_k)
+    m_tasks, n_tasks, task_m, task_n = _tasks(geometry, space, least_m, least_n)
+    chunks = chunks or _Chunks(geometry, chip, space, tile_m, tile_n, step_k)
+
     tiling = Tiling(
         task_m=task_m,
         task_n=task_n,
@@ -120,29 +124,28 @@ def _step_lengths(geometry: Geometry, chip: Chip, space: Space) -> list[int]:
     return [length for length in lengths if is_legal_step(geometry, length)]
 
 
-def _part_counts(units: int) -> list[int]:
-    """The numbers of parts that cutting `units` into parts of one size can give."""
-    counts = [1]
-    while (share := cdiv(units, counts[-1])) > 1:
-        counts.append(cdiv(units, share - 1))
-    return counts
+def _tasks(geometry: Geometry, space: Space, least_m: Num, least_n: Num) -> tuple[Num, ...]:
+    """The numbers of tasks along M and N, which settle the deal, and then their sizes."""
+    rows, blocks, block = geometry.height.dx, geometry.channel_blocks, geometry.block_channels
+    n_tasks = space.choose("tasks along N", [parts for parts, _ in even_cuts(blocks)])
+    m_tasks = space.choose("tasks along M", [parts for parts, _ in even_cuts(rows)])
 
+    def size(name: str, tasks: Num, units: int, unit: int, granule: int, least: Num) -> Num:
+        """The even share in whole units, plus any extra that leaves as many tasks."""
+        spare = tabulate(lambda n: cdiv(units, n - 1) - 1 - cdiv(units, n) if n > 1 else 0, tasks)
+        extra = space.choose(f"extra {name}", range(limits(spare)[1] + 1))
+        space.require(extra <= spare)
+        space.prefer(eq(extra, 0))
+        # A task beyond the whole extent gains nothing, so it appears only on request.
+        whole = max(units * unit, align(space.least(name), granule))
+        even = tabulate(lambda n: cdiv(units, n) * unit if n > 1 else whole, tasks)
+        chosen = even + minimum(extra, spare) * unit
+        space.require(chosen >= least)
+        return implied(chosen, at_least=least)
 
-def _task_size(space: Space, name: str, tasks: Num, extent: int, unit: int, least: Num) -> Num:
-    """The even share of `extent` in whole units, plus any extra that leaves as many tasks."""
-    units = extent // unit
-    spare = tabulate(lambda n: cdiv(units, n - 1) - 1 - cdiv(units, n) if n > 1 else 0, tasks)
-    extra = space.choose(f"extra {name}", range(limits(spare)[1] + 1))
-    space.require(extra <= spare)
-    space.prefer(eq(extra, 0))
-
-    # Tasks beyond the whole extent act alike too, and any count of positions will do there.
-    asked = space.least(name)
-    whole = max(extent, asked if name == "singleCoreM" else align(asked, unit))
-    even = tabulate(lambda n: cdiv(units, n) * unit if n > 1 else whole, tasks)
-    size = even + minimum(extra, spare) * unit
-    space.require(size >= least)
-    return implied(size, at_least=least)
+    task_n = size("singleCoreCin", n_tasks, blocks, block, block, least_n)
+    task_m = size("singleCoreM", m_tasks, rows, geometry.width.dx, 1, least_m)
+    return m_tasks, n_tasks, task_m, task_n
 
 
 class _Chunks:

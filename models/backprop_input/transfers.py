@@ -13,11 +13,11 @@ class Fetches(NamedTuple):
     """One operand's chunks on their way into L1."""
 
     cycles: Num
-    count: Num
+    chunks: Num
 
     @property
     def each(self) -> Num:
-        return ceil_div(self.cycles, self.count)
+        return ceil_div(self.cycles, self.chunks)
 
 
 class Loads(NamedTuple):
