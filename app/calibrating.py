@@ -88,7 +88,7 @@ def _usable(record: Record | BadRecord) -> Row:
 def timed_row(record: Record) -> Row:
     row = Row.of(record)
     if row.measured_us is None:
-        raise InputError("no-time", "time_us is missing: calibrating needs the measured time")
+        raise InputError("no-time", "time_us is missing or 0: calibrating needs the measured time")
     return row
 
 
@@ -209,20 +209,17 @@ class _Fit:
     """Damped Gauss-Newton on the logarithms of the constants, pulled towards their start."""
 
     def __init__(self, sample: _Sample, start: Chip, names: Sequence[str]) -> None:
-        self._sample, self._start = sample, start
-        self._names = list(names)
+        self._sample, self._start, self._names = sample, start, names
         spreads = [_SPREAD[EVIDENCE[n].standing] if n in EVIDENCE else _CLOCK_SPREAD for n in names]
         self._pull = np.array(spreads) ** -2.0
+        self._has_effect = np.ones(len(names), np.bool_)
 
     def chip(self) -> Chip:
         moves = np.zeros(len(self._names))
-        errors = self._sample.log_errors(self._start)
+        errors = self._errors(moves)
         loss = self._loss(moves, errors)
         for _ in range(_MOST_STEPS):
-            trials = (
-                (tried, self._sample.log_errors(self._moved(tried)))
-                for tried in self._proposals(moves, errors)
-            )
+            trials = ((tried, self._errors(tried)) for tried in self._proposals(moves, errors))
             better = next((trial for trial in trials if self._loss(*trial) < loss), None)
             if better is None:
                 break
@@ -232,14 +229,28 @@ class _Fit:
                 break
         return self._moved(moves)
 
+    def _errors(self, moves: Vector) -> Vector:
+        return self._sample.log_errors(self._moved(moves))
+
     def _loss(self, moves: Vector, errors: Vector) -> float:
         return float((np.hypot(errors / _NOISE, 1) - 1).sum() + self._pull @ moves**2 / 2)
 
+    def _slopes(self, moves: Vector, errors: Vector) -> Vector:
+        """How each error changes with each constant. One that changes none is not tried again."""
+        slopes, here = np.zeros((len(moves), len(errors))), self._moved(moves)
+        for i in self._has_effect.nonzero()[0]:
+            # Downwards only for a constant at the top of its range.
+            for probe in (_PROBE, -_PROBE):
+                probed = self._moved(moves + probe * (np.arange(len(moves)) == i))
+                if probed != here:
+                    slopes[i] = (self._sample.log_errors(probed) - errors) / probe
+                    self._has_effect[i] = slopes[i].any()
+                    break
+        return slopes
+
     def _proposals(self, moves: Vector, errors: Vector) -> Iterator[Vector]:
         """The best moves if the errors were linear in them, then ever more cautious ones."""
-        probes = moves + _PROBE * np.eye(len(moves))
-        probed = np.array([self._sample.log_errors(self._moved(probe)) for probe in probes])
-        slopes = (probed - errors) / _PROBE
+        slopes = self._slopes(moves, errors)
         for damping in (1, 10, 100, 1000, 10_000):
             step = np.zeros(len(moves))
             for _ in range(_REWEIGHTINGS):
@@ -249,11 +260,9 @@ class _Fit:
             yield moves + step.clip(-1, 1)
 
     def _moved(self, moves: Vector) -> Chip:
+        pairs = zip(self._names, moves.tolist(), strict=True)
         return self._start.replace(
-            **{
-                name: _scaled(name, getattr(self._start, name), move)
-                for name, move in zip(self._names, moves.tolist(), strict=True)
-            }
+            **{n: _scaled(n, getattr(self._start, n), x) for n, x in pairs if x}
         )
 
 
@@ -262,4 +271,4 @@ def _scaled(name: str, value: float, move: float) -> float:
     kind, allowed = get_args(field_types(Chip)[name])
     moved = value + (value or getattr(Chip, name)) * math.expm1(move)
     within: float = min(max(moved, allowed.ge), allowed.le)
-    return round(within) if kind is int else round(within, 4)
+    return round(within) if kind is int else float(f"{within:.4g}")

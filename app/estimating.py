@@ -13,7 +13,7 @@ from tilesat.models.chip import Chip
 from tilesat.models.errors import InputError, not_covered
 from tilesat.models.gemm import pipes
 from tilesat.models.gemm.measured import grid_schedule, is_grid_tiling
-from tilesat.models.gemm.pipes import Schedule
+from tilesat.models.gemm.schedule import Schedule
 from tilesat.models.kernel import Fields
 from tilesat.models.limits import require_within_limits
 from tilesat.models.problem import Gemm, Problem
@@ -22,7 +22,9 @@ from tilesat.models.rules import violations
 from tilesat.models.values import checked
 from tilesat.records import Record, record_from_json
 
-_Time = Annotated[float, Meta(ge=1e-3, le=1e12)]
+_Time = Annotated[float, Meta(ge=0, le=1e12)]
+# A shorter time, such as 0, only stands in for one that was not measured.
+_SHORTEST_US = 1e-3
 _Clock = Annotated[float, Meta(ge=1, le=10**5)]
 
 
@@ -62,6 +64,8 @@ class Row:
             raise InputError("no-tiling", "give a tiling: without one there is nothing to time")
         clock = checked("clock_mhz", extras.get("clock_mhz"), _Clock | None)
         measured = checked("time_us", extras.get("time_us"), _Time | None)
+        if measured is not None and measured < _SHORTEST_US:
+            measured = None
         schedule = None
         if isinstance(problem, Gemm) and is_grid_tiling(fields):
             require_within_limits(problem)

@@ -7,7 +7,8 @@ import msgspec
 
 from tilesat.models.expr import Num, align, cdiv
 from tilesat.models.gemm.geometry import Geometry, Matrix
-from tilesat.models.gemm.pipes import Reuse, Schedule, Stream
+from tilesat.models.gemm.schedule import Schedule, Stream
+from tilesat.models.gemm.spill import Reuse
 from tilesat.models.gemm.transfers import Access
 from tilesat.models.problem import Gemm
 from tilesat.models.values import checked
@@ -50,7 +51,7 @@ class Layout(msgspec.Struct, frozen=True):
     a: str | None = "ND"
     b: str | None = "ND"
     c: str | None = "ND"
-    b_batched: bool | None = True
+    b_batched: bool = True
 
 
 def is_grid_tiling(fields: Mapping[str, int]) -> bool:

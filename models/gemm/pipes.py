@@ -20,106 +20,28 @@ from tilesat.models.expr import (
     where,
 )
 from tilesat.models.gemm import transfers
+from tilesat.models.gemm.schedule import Schedule, Stream
+from tilesat.models.gemm.spill import spilled_bytes
 from tilesat.models.gemm.transfers import Access, Charge
 from tilesat.models.timing import Timing
-
-# Shares of L2 misses are counted in these parts, which keeps their products with bytes small.
-_PARTS = 256
-
-
-class Stream(NamedTuple):
-    """One operand's way to the cube, in one round."""
-
-    fetch: Access
-    chunk: Num
-    """The length along K of a whole fetch."""
-    l1_double: Num
-    l0_bytes: Num
-    l0_loads: Num
-    l0_double: Num
-    chip_bytes: Num
-
-
-class Reuse(NamedTuple):
-    """What the whole chip asks of L2, in bytes."""
-
-    footprint: Num
-    working_set: Num
-    """Of the largest group of tiles that the cores work through together."""
-    group_rereads: Num
-    """Operands that a later group reads again."""
-    reads: Num
-
-
-class Schedule(NamedTuple):
-    """The work of the busiest core: `calls` launches of `rounds` equal rounds each."""
-
-    busy_cores: Num
-    calls: Num
-    rounds: Num
-    tiles: Num
-    """In one round, as are all amounts of work below."""
-    k: Num
-    tile_steps: Num
-    a: Stream
-    b: Stream
-    bias_bytes: Num
-    bias_loads: Num
-    fractals: Num
-    is_plain_float32: Num
-    uses_library: Num
-    output: Access
-    output_chip_bytes: Num
-    bias_chip_bytes: Num
-    l0c_double: Num
-    reuse: Reuse
 
 
 def cost(chip: Chip, schedule: Schedule, buffers: tuple[Buffer, ...] = ()) -> Cost:
     timing = Timing(chip, schedule.busy_cores)
     rounds = schedule.calls * schedule.rounds
     graph = CostGraph(timing, rounds, spilled_bytes(timing, schedule.reuse))
-    pipes = _Pipes(graph, schedule)
-    call = pipes.overlapped() + transfers.start_cycles(timing, schedule.a.fetch, schedule.b.fetch)
+    busy = _Busy(graph, schedule)
+    call = _Overlap(schedule, busy).call_cycles()
+    call += transfers.start_cycles(timing, schedule.a.fetch, schedule.b.fetch)
     core_cycles = schedule.calls * call + (schedule.calls - 1) * timing.launch_cycles
-    return Cost(graph, core_cycles, buffers, rounds * pipes.scalar)
+    return Cost(graph, core_cycles, buffers, rounds * busy.scalar)
 
 
-def spilled_bytes(timing: Timing, reuse: Reuse) -> Num:
-    """HBM traffic. As for a convolution, misses rise from none at one usable L2 to all at two."""
-    usable = timing.usable_l2_bytes
-
-    def missed(size: Num, working_set: Num) -> Num:
-        share = floor_div(_PARTS * minimum(excess(working_set, usable), usable), usable)
-        return floor_div(size, _PARTS) * share
-
-    exposed_reads = floor_div(reuse.reads, 100) * timing.chip.reread_miss_percent
-    between_groups = missed(reuse.footprint + reuse.group_rereads, reuse.footprint)
-    return between_groups + missed(exposed_reads, reuse.working_set)
-
-
-class _Fetches(NamedTuple):
-    """An operand's fetches in one round. Times are for a whole chunk and for a tile's last one."""
-
-    count: Num
-    double: Num
-    whole: Num
-    last: Num
-    use: Num
-    """Cycles for which the chunk feeds the cube."""
-    last_use: Num
-    slack: Num
-    """Of those, the cycles that come after its last load has left L1."""
-
-    def unless(self, condition: Num, other: "_Fetches") -> "_Fetches":
-        return _Fetches(*(where(condition, y, x) for x, y in zip(self, other, strict=True)))
-
-
-class _Pipes:
-    """Puts a round's transfers in the graph, and combines their times."""
+class _Busy:
+    """Puts a round's transfers in the graph, and keeps the cycles of each."""
 
     def __init__(self, graph: CostGraph, schedule: Schedule) -> None:
-        self.graph, self.schedule = graph, schedule
+        self.graph = graph
         timing, chip, a, b = graph.timing, graph.timing.chip, schedule.a, schedule.b
         self.steps = schedule.tiles * schedule.tile_steps
         floor = where(schedule.uses_library, chip.step_floor_cycles, chip.bare_step_cycles)
@@ -154,58 +76,97 @@ class _Pipes:
             extra_cycles=extra_cycles,
         )
 
-    def overlapped(self) -> Num:
-        """The time of one call: the longest chain of instructions that must wait for each other."""
-        schedule, a, b = self.schedule, self.schedule.a, self.schedule.b
-        rounds, steps, tile_steps = schedule.rounds, self.steps, schedule.tile_steps
 
-        # Loading L0 and multiplying. The cube waits for the loads of a single-buffered operand.
-        feed = self.load_a + self.load_b
-        in_turn = not_(a.l0_double) * self.load_a + not_(b.l0_double) * self.load_b
-        run = maximum(feed + self.load_bias, self.cube + in_turn, self.scalar)
-        step = ceil_div(run, steps)
-        lead = floor_div(where(in_turn > 0, self.cube, excess(self.cube, feed)), steps)
+class _Fetches(NamedTuple):
+    """An operand's fetches in one round. Times are for a whole chunk and for a tile's last one."""
 
-        # The Fixpipe overlaps its tile's last Mmad and the next tile's first, even in one slot.
-        last_write = excess(ceil_div(self.write, schedule.tiles), floor_div(self.cube, steps))
-        blocked = not_(schedule.l0c_double) * excess(tile_steps, 2) * step
-        writing = rounds * self.write + (rounds * schedule.tiles - 1) * blocked
-        work = maximum(rounds * run + last_write, writing + (tile_steps - 1) * step)
+    number: Num
+    double: Num
+    whole: Num
+    last: Num
+    use: Num
+    """Cycles for which the chunk feeds the cube."""
+    last_use: Num
+    slack: Num
+    """Of those, the cycles that come after its last load has left L1."""
 
-        fetches_a = self._fetches(a, self.fetch_a, run, lead, in_turn)
-        fetches_b = self._fetches(b, self.fetch_b, run, lead, in_turn)
+    def unless(self, condition: Num, other: "_Fetches") -> "_Fetches":
+        return _Fetches(*(where(condition, y, x) for x, y in zip(self, other, strict=True)))
+
+
+class _Overlap:
+    """Combines the pipes' times by how the buffers let them overlap."""
+
+    def __init__(self, schedule: Schedule, busy: _Busy) -> None:
+        self.schedule, self.busy = schedule, busy
+        a, b = schedule.a, schedule.b
+        self.feed = busy.load_a + busy.load_b
+        # The cube waits for the loads of an operand that has one slot in L0.
+        self.in_turn = not_(a.l0_double) * busy.load_a + not_(b.l0_double) * busy.load_b
+        self.run = maximum(self.feed + busy.load_bias, busy.cube + self.in_turn, busy.scalar)
+        # The Fixpipe starts with its tile's last Mmad.
+        one_write = ceil_div(busy.write, schedule.tiles)
+        self.last_write = excess(one_write, floor_div(busy.cube, busy.steps))
+
+    def call_cycles(self) -> Num:
+        """The longest chain of instructions that must wait for each other."""
+        schedule, busy, a, b = self.schedule, self.busy, self.schedule.a, self.schedule.b
+        fetches_a, fetches_b = self._fetches(a, busy.fetch_a), self._fetches(b, busy.fetch_b)
         # The operand with the longer chunk goes first; of equal ones, a double-buffered one.
-        b_is_rare = 2 * fetches_b.count + a.l1_double < 2 * fetches_a.count + b.l1_double
+        b_is_rare = 2 * fetches_b.number + a.l1_double < 2 * fetches_a.number + b.l1_double
         rare = fetches_a.unless(b_is_rare, fetches_b)
         frequent = fetches_b.unless(b_is_rare, fetches_a)
 
-        first_fetch = fetches_a.whole + fetches_b.whole
-        first_fetch += ceil_div(self.fetch_bias, schedule.bias_loads)
-        computing_leads = first_fetch + work + self._stalls(rare, frequent)
-        fetching = rounds * (self.fetch_a + self.fetch_b + self.fetch_bias)
-        fetching_leads = fetching + self._idle(rare, frequent) + frequent.last_use + last_write
-        return maximum(computing_leads, fetching_leads) + ceil_div(minimum(feed, self.cube), steps)
+        first = fetches_a.whole + fetches_b.whole + ceil_div(busy.fetch_bias, schedule.bias_loads)
+        computing = first + self._work() + self._stalls(rare, frequent)
+        fetching = schedule.rounds * (busy.fetch_a + busy.fetch_b + busy.fetch_bias)
+        fetching += self._idle(rare, frequent) + frequent.last_use + self.last_write
+        # A single slot in L1 is either being filled or being read.
+        turns = self.feed + not_(a.l1_double) * busy.fetch_a + not_(b.l1_double) * busy.fetch_b
+        longest = maximum(computing, fetching, schedule.rounds * turns)
+        return longest + ceil_div(minimum(self.feed, busy.cube), busy.steps)
 
-    def _fetches(self, stream: Stream, cycles: Num, run: Num, lead: Num, in_turn: Num) -> _Fetches:
-        k, count, chunk = self.schedule.k, stream.fetch.instructions, stream.chunk
+    def _work(self) -> Num:
+        """Loading L0, multiplying and writing out, if no fetch is ever late."""
+        schedule, rounds = self.schedule, self.schedule.rounds
+        step = ceil_div(self.run, self.busy.steps)
+        # Even with one slot in L0C, a tile's first and last Mmad run beside a Fixpipe.
+        blocked = not_(schedule.l0c_double) * excess(schedule.tile_steps, 2) * step
+        writing = rounds * self.busy.write + (rounds * schedule.tiles - 1) * blocked
+        writing += (schedule.tile_steps - 1) * step
+        return maximum(rounds * self.run + self.last_write, writing)
+
+    def _fetches(self, stream: Stream, cycles: Num) -> _Fetches:
+        k, number, chunk = self.schedule.k, stream.fetch.instructions, stream.chunk
         chunks = ceil_div(k, chunk)
-        swept = ceil_div(count, chunks) * k
-        last = k - (chunks - 1) * chunk
-        times = (ceil_div(x * length, swept) for x in (cycles, run) for length in (chunk, last))
-        two_ahead = all_of(eq(in_turn, 0), chunks < self.schedule.tile_steps)
-        return _Fetches(count, stream.l1_double, *times, slack=lead * (1 + two_ahead))
+        swept = ceil_div(number, chunks) * k
+        last = excess(k, (chunks - 1) * chunk)
+        # The loads run ahead of the cube by two steps, or by one in a chunk or an L0 of one step.
+        cube, pingpong = self.busy.cube, eq(self.in_turn, 0)
+        lead = floor_div(where(pingpong, excess(cube, self.feed), cube), self.busy.steps)
+        return _Fetches(
+            number=number,
+            double=stream.l1_double,
+            whole=ceil_div(cycles * chunk, swept),
+            last=ceil_div(cycles * last, swept),
+            use=ceil_div(self.run * chunk, swept),
+            last_use=ceil_div(self.run * last, swept),
+            slack=lead * (1 + all_of(pingpong, chunks < self.schedule.tile_steps)),
+        )
 
     def _stalls(self, rare: _Fetches, frequent: _Fetches) -> Num:
         """Cycles for which the cube waits for fetches, which all share one queue."""
         rounds, slack = self.schedule.rounds, frequent.slack
         interleaved = excess(rare.whole + 2 * frequent.whole, 2 * frequent.use + slack)
         # It comes up once in three chunks at most.
-        interleaved = where(frequent.count > 2 * rare.count, interleaved, ceil_div(interleaved, 2))
+        interleaved = where(
+            frequent.number > 2 * rare.number, interleaved, ceil_div(interleaved, 2)
+        )
         rare_wait = where(
             frequent.double,
             where(
                 rare.double,
-                not_(eq(rare.count, frequent.count)) * interleaved,
+                not_(eq(rare.number, frequent.number)) * interleaved,
                 excess(rare.whole + frequent.whole, rare.slack),
             ),
             excess(rare.whole, rare.double * frequent.use),
@@ -216,15 +177,15 @@ class _Pipes:
         ends_short = all_of(rare.double, frequent.double, rare.last_use < rare.use)
         tile_wait = ends_short * excess(late, frequent.last_use + slack + rare_wait)
         return (
-            (rounds * rare.count - 1) * rare_wait
-            + (rounds * frequent.count - 1) * frequent_wait
+            (rounds * rare.number - 1) * rare_wait
+            + (rounds * frequent.number - 1) * frequent_wait
             + (rounds * self.schedule.tiles - 1) * tile_wait
         )
 
     def _idle(self, rare: _Fetches, frequent: _Fetches) -> Num:
         """Cycles for which the queue of fetches waits for a free slot, or has run out."""
         rounds = self.schedule.rounds
-        one_slot = not_(rare.double) * (rounds * rare.count - 1) * excess(frequent.use, rare.slack)
+        one_slot = not_(rare.double) * (rounds * rare.number - 1) * excess(frequent.use, rare.slack)
         # A short last fetch ends while the chunk before it is still in use.
         beside = frequent.last + (rare.last_use <= frequent.last_use) * rare.last
         early = (frequent.last_use < frequent.use) * excess(frequent.use, beside)

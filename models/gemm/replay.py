@@ -9,10 +9,11 @@ import numpy as np
 
 from tilesat.models.chip import Chip
 from tilesat.models.expr import Num, align, cdiv
-from tilesat.models.gemm import order, pipes, transfers
+from tilesat.models.gemm import order, transfers
 from tilesat.models.gemm.cost import reuse
 from tilesat.models.gemm.data import Data, Tile
 from tilesat.models.gemm.geometry import Geometry, Matrix
+from tilesat.models.gemm.spill import spilled_bytes
 from tilesat.models.gemm.tiling import Side, Tiling, cuts
 from tilesat.models.gemm.transfers import Access
 from tilesat.models.replay.core import CUBE, FIX, MTE1, MTE2, Core, Program, Ring
@@ -34,9 +35,9 @@ def replay(geometry: Geometry, chip: Chip, tiling: Tiling[int], mode: ReplayMode
         counters = counting.core.execute([counting.every_tile]).counters
     timing, calls = walk.timing, geometry.problem.batch
     core_cycles = calls * done.cycles + (calls - 1) * timing.launch_cycles
-    cycles = timing.on_chip(core_cycles, pipes.spilled_bytes(timing, reuse(geometry, tiling)))
+    cycles = timing.on_chip(core_cycles, spilled_bytes(timing, reuse(geometry, tiling)))
     counters = {"bias_bytes": 0, "bias_copies": 0, **counters, "busy_cores": walk.busy_cores}
-    return Replay(cast("int", cycles), counters, data and data.matches(), done.events)
+    return Replay(cast("int", cycles), counters, data.matches() if data else None, done.events)
 
 
 class _Operand(NamedTuple):

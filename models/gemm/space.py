@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tilesat.models.chip import Chip
-from tilesat.models.expr import Num, align, cdiv, ceil_div, eq, limits, minimum
+from tilesat.models.expr import Num, align, cdiv, ceil_div, eq, implies, limits, where
 from tilesat.models.gemm import buffers
 from tilesat.models.gemm.geometry import ACCUMULATOR_BYTES, Geometry
 from tilesat.models.gemm.tiling import A_NAMES, B_NAMES, SIDE_FIELDS, Side, Tiling
+from tilesat.models.limits import MOST_GEMM_SIZE
 from tilesat.models.space import Space
 from tilesat.models.timing import Timing
 
 _Pair = tuple[Num, Num]
+_DIGIT = 1024
 
 
 def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
@@ -23,10 +25,12 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
     tiles = ceil_div(problem.m, tile_m), ceil_div(problem.n, tile_n)
     cores = _cores(space, chip, tiles[0] * tiles[1])
     l0_slots = _l0_slots(space)
+    l1_double = space.flag("two slots of A"), space.flag("two slots of B")
     step_k = _step_k(geometry, chip, space)
-    l1_slots = space.choose("slots of A", (1, 2)), space.choose("slots of B", (1, 2))
     chunk_steps = _chunk_steps(geometry, chip, space, step_k)
     groups, group_tiles = _groups(geometry, chip, space, tiles)
+    if _waits_for_hbm(geometry, chip):
+        space.decide_first(base_m, base_n, cores, *groups)
 
     def side(i: int, names: Mapping[str, str], base: Num, tile: Num) -> Side[Num]:
         chunk_bases = max(space.least(names["chunk_bases"]), 1)
@@ -35,7 +39,8 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
             base=base,
             chunk_steps=chunk_steps[i],
             chunk_bases=chunk_bases,
-            depth=l1_slots[i] * chunk_steps[i] * chunk_bases,
+            depth=(1 + l1_double[i]) * chunk_steps[i] * chunk_bases,
+            l1_double=l1_double[i],
             l0_slots=l0_slots[i],
             groups=groups[i],
             group_tiles=group_tiles[i],
@@ -54,6 +59,13 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
     if space.may_prune("dbL0C"):
         return replace(tiling, l0c_slots=1 + (2 * buffers.l0c_bytes(tiling) <= chip.l0c_bytes))
     return replace(tiling, l0c_slots=space.choose("dbL0C", (1, 2)))
+
+
+def _waits_for_hbm(geometry: Geometry, chip: Chip) -> bool:
+    """Roughly: reading each tensor once takes longer than the products."""
+    problem = geometry.problem
+    fractals = problem.batch * geometry.fractals(problem.m, problem.n, problem.k)
+    return bool(geometry.footprint * chip.cores > fractals * Timing(chip, 1).hbm_rate)
 
 
 def _any_limited(space: Space, *members: str) -> bool:
@@ -90,16 +102,21 @@ def _step_k(geometry: Geometry, chip: Chip, space: Space) -> Num:
 
 
 def _chunk_steps(geometry: Geometry, chip: Chip, space: Space, step_k: Num) -> _Pair:
-    room = chip.l1_bytes // (16 * 16 * geometry.element_bytes)
-    if _any_limited(space, "chunk_steps", "depth"):
-        return space.multiples("stepKa", 1, room), space.multiples("stepKb", 1, room)
-    # A chunk that holds all of K grows further only to become a multiple of the other.
-    steps = ceil_div(geometry.problem.k, step_k)
-    most = min(2 * cdiv(geometry.problem.k, geometry.k_granule) - 1, room)
-    a, b = space.multiples("stepKa", 1, most), space.multiples("stepKb", 1, most)
-    for condition in (a < 2 * steps, a < b + steps, b < a + steps, minimum(a, b) <= steps):
-        space.require(condition)
-    return a, b
+    """stepKa and stepKb, as the smaller one and the whole number that gives the other."""
+    most = chip.l1_bytes // (16 * 16 * geometry.element_bytes)
+    any_length = _any_limited(space, "chunk_steps", "depth")
+    if not any_length:
+        most = min(most, cdiv(geometry.problem.k, geometry.k_granule))
+    b_is_longer = space.flag("B's chunk is longer")
+    shorter = space.multiples("steps of the shorter chunk", 1, most)
+    ratio = space.multiples("shorter chunks in the longer", 1, most)
+    space.require(implies(b_is_longer, ratio > 1))
+    if not any_length:
+        # A chunk that holds all of K grows no further.
+        steps = ceil_div(geometry.problem.k, step_k)
+        space.require(shorter <= steps)
+        space.require((ratio - 1) * shorter < steps)
+    return shorter * where(b_is_longer, 1, ratio), shorter * where(b_is_longer, ratio, 1)
 
 
 def _groups(geometry: Geometry, chip: Chip, space: Space, tiles: _Pair) -> tuple[_Pair, _Pair]:
@@ -108,11 +125,17 @@ def _groups(geometry: Geometry, chip: Chip, space: Space, tiles: _Pair) -> tuple
     if fits_l2 and not _any_limited(space, "groups", "group_tiles"):
         return (1, 1), tiles
     most = [limits(count)[1] for count in tiles]
-    m, n = (space.multiples(name, 1, most[i]) for i, name in enumerate(SIDE_FIELDS["groups"]))
+    m, n = (1 + _below(space, name, most[i]) for i, name in enumerate(SIDE_FIELDS["groups"]))
     if not _any_limited(space, "group_tiles"):
         return (m, n), (ceil_div(tiles[0], m), ceil_div(tiles[1], n))
     rows, columns = (
-        space.choose(name, range(max(most[i], min(space.least(name), 2**20)) + 1))
+        _below(space, name, max(most[i], min(space.least(name), MOST_GEMM_SIZE)) + 1)
         for i, name in enumerate(SIDE_FIELDS["group_tiles"])
     )
     return (m, n), (rows, columns)
+
+
+def _below(space: Space, name: str, limit: int) -> Num:
+    """A number from 0 on, in two digits: one variable with a million options is slow to set up."""
+    high = space.choose(f"{name}, high digit", range(0, limit, _DIGIT))
+    return high + space.choose(name, range(min(limit, _DIGIT)))

@@ -1,5 +1,6 @@
 """MatMulV3's fields, and their translation to and from CANN's names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar, cast
 
@@ -25,13 +26,11 @@ class Side(Generic[N]):
     chunk_bases: N
     depth: N
     """Base blocks in L1, over all slots."""
+    l1_double: N
+    """Follows from the three above, but the solver needs to know it before them."""
     l0_slots: N
     groups: N
     group_tiles: N
-
-    @property
-    def l1_double(self) -> Num:
-        return self.depth >= 2 * self.chunk_steps * self.chunk_bases
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +109,13 @@ def completed(fields: Fields) -> dict[str, int]:
 
 def read(fields: Fields) -> Tiling[int]:
     given = completed(fields)
-    a, b = (Side(**{m: given[name] for m, name in names.items()}) for names in (A_NAMES, B_NAMES))
+
+    def side(names: Mapping[str, str]) -> Side[int]:
+        members = {member: given[name] for member, name in names.items()}
+        chunk = members["chunk_steps"] * members["chunk_bases"]
+        return Side(l1_double=members["depth"] >= 2 * chunk, **members)
+
+    a, b = side(A_NAMES), side(B_NAMES)
     return Tiling(a=a, b=b, **{member: given[name] for member, name in _OTHER_FIELDS.items()})
 
 
