@@ -27,7 +27,16 @@ def notes(geometry: Geometry) -> list[str]:
             if geometry.is_transpose
             else "The bias plays no part in an input gradient."
         )
-    if geometry.depth.dx == geometry.depth.kernel == 1:
+    unpadded = not any(problem.sizes("pad"))
+    if unpadded and all(
+        axis.kernel == axis.window == axis.dx and axis.dy == 1 for axis in geometry.axes
+    ):
+        columns = geometry.cin * geometry.depth.dx * geometry.positions
+        found.append(
+            "The kernel covers all of dx, so this is a matrix product, which CANN may route to a "
+            f"matmul: try --op gemm --m {problem.batch} --n {columns} --k {geometry.cout}."
+        )
+    elif geometry.depth.dx == geometry.depth.kernel == 1:
         found.append(
             "If this is a 2D layer, CANN usually runs it on the older Conv2DBackpropInput "
             "operator, which does not take this tiling."

@@ -33,32 +33,40 @@ class Overlap:
 
     def cycles(self) -> Num:
         moved = self.moved
-        stepping, starved = self._with_short_tiles()
-        between, within = self._stalls_between_passes(), self._stalls_within_passes()
-        after_short = self._stall_after_short_chunk()
-        stalls = maximum(between + within, after_short * excess(moved.tile_passes, 1))
         step_end = minimum(moved.cube, self.feed) // moved.steps
         tile_end = step_end + ceil_div(moved.fixpipe, moved.tiles)
+        stalls, stalls_within_tiles = self._stalls()
+        stepping, starved = self._with_short_tiles()
         steps_lead = maximum(stepping + stalls, starved) + tile_end
-
-        # With one L0C buffer, a tile's first fetches and L0 loads hide behind the last write.
-        later_passes = excess(moved.tile_passes, moved.tiles)
-        later_stalls = maximum(
-            between // moved.tile_passes * later_passes + within, after_short * later_passes
-        )
-        early_steps = minimum(moved.tiles * (1 + self.layout.pingpong), moved.steps)
-        hidden = excess(self.run, moved.cube) // moved.steps * early_steps
-        in_turn = maximum(maximum(stepping + later_stalls, starved) - hidden, moved.cube)
-        computing = where(self.tiling.l0c_buffers > 1, moved.cube // moved.tiles, in_turn)
-        writes_lead = self.feed // moved.steps + computing + moved.fixpipe
+        writes_lead = self._writing(maximum(stepping + stalls_within_tiles, starved))
+        first_fetch = moved.dy.each + moved.weights.each
 
         use = self.run // self.chunks
-        fetches_lead = maximum(self._waiting_for_buffers(use), self._waiting_for_writes(use))
-        first_fetch = moved.dy.each + moved.weights.each
+        fetches_lead = maximum(self._waiting_for_buffers(use), self._waiting_for_writes(use)) + use
         return maximum(
             first_fetch + maximum(steps_lead, writes_lead),
-            maximum(fetches_lead + use, self._taking_turns()) + tile_end,
+            maximum(fetches_lead, self._taking_turns()) + tile_end,
         )
+
+    def _stalls(self) -> tuple[Num, Num]:
+        """How long the steps wait for fetches: in all, and apart from each tile's first."""
+        passes = self.moved.tile_passes
+        between, within = self._stalls_between_passes(), self._stalls_within_passes()
+        after_short = self._stall_after_short_chunk()
+        later_passes = excess(passes, self.moved.tiles)
+        return (
+            maximum(between + within, after_short * excess(passes, 1)),
+            maximum(between // passes * later_passes + within, after_short * later_passes),
+        )
+
+    def _writing(self, stepping: Num) -> Num:
+        """With one L0C buffer, only a tile's first fetches and L0 loads overlap the last write."""
+        moved = self.moved
+        early_steps = minimum(moved.tiles * (1 + self.layout.pingpong), moved.steps)
+        hidden = excess(self.run, moved.cube) // moved.steps * early_steps
+        in_turn = maximum(stepping - hidden, moved.cube)
+        computing = where(self.tiling.l0c_buffers > 1, moved.cube // moved.tiles, in_turn)
+        return self.feed // moved.steps + computing + moved.fixpipe
 
     def _taking_turns(self) -> Num:
         """L0 is not loaded during a fetch that had to wait, nor during one queued behind it."""
@@ -186,7 +194,6 @@ class Overlap:
         weights_wait = where(
             weights_double, weights_are_rarer * (weights.each + behind_dy), weights.each
         )
-        stalls = excess(dy.chunks, self.dy_blocked + 1) * excess(dy_wait, self.slack)
-        return stalls + excess(weights.chunks, self.weights_blocked + 1) * excess(
-            weights_wait, self.slack
-        )
+        for_dy = excess(dy.chunks, self.dy_blocked + 1) * excess(dy_wait, self.slack)
+        later_weights = excess(weights.chunks, self.weights_blocked + 1)
+        return for_dy + later_weights * excess(weights_wait, self.slack)

@@ -1,17 +1,27 @@
 """CANN's own tiler and kernel, as recorded."""
 
+from pathlib import Path
+
 import pytest
 
 import tilesat
-from support import shared_lines
+from support import json_lines, shared_lines
 from tilesat.models.problem import problem_from_record
 from tilesat.models.registry import kernel_for
 from tilesat.models.replay.outcome import ReplayFault, ReplayMode
 
 
+@pytest.fixture(scope="module", params=["sample", "all"])
+def reference(request):
+    """Reads records: the sample beside this file, or all of them where they are at hand."""
+    if request.param == "all":
+        return lambda kind: shared_lines(f"reference/backprop-input-{kind}.jsonl")
+    return lambda kind: json_lines((Path(__file__).parent / f"{kind}-sample.jsonl").read_text())
+
+
 @pytest.fixture(scope="module")
-def traces():
-    records = shared_lines("reference/backprop-input-trace.jsonl")
+def traces(reference):
+    records = reference("trace")
     return [(kernel_for(problem_from_record(record["problem"])), record) for record in records]
 
 
@@ -24,8 +34,8 @@ def legal_traces(traces):
     ]
 
 
-def test_heuristic_equals_every_record_in_the_structs_order():
-    for record in shared_lines("reference/backprop-input-heuristic.jsonl"):
+def test_heuristic_equals_every_record_in_the_structs_order(reference):
+    for record in reference("heuristic"):
         answer = tilesat.heuristic(problem_from_record(record["problem"]))
         assert answer.reason == record.get("reason"), record
         assert list((answer.tiling or {}).items()) == list(record.get("tiling", {}).items()), record
@@ -50,7 +60,7 @@ def test_replay_counts_as_every_record(legal_traces):
 def test_recorded_overflows_and_misalignments_fail_the_replay(traces):
     faults = ("overflow", "alignment", "task-rows", "task-channels")
     broken = [(k, record) for k, record in traces if record.get("reason", "").endswith(faults)]
-    assert len(broken) > 80
+    assert len({record["reason"] for _, record in broken}) == 9
     for kernel, record in broken:
         with pytest.raises(ReplayFault):
             kernel.replay(kernel.read(record["tiling"]), ReplayMode(counters=False))
