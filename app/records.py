@@ -75,6 +75,12 @@ def tiling_fields(tiling: object) -> dict[str, int]:
     }
 
 
+def with_unrounded_k(problem: Gemm, tiling: Mapping[str, int]) -> Gemm:
+    """A bank's key rounds k up. The kernel takes all of K at once, so the tiling tells what it was."""
+    k = tiling.get("singleCoreK", problem.k)
+    return problem.replace(k=k) if 0 < problem.k - k < 16 else problem
+
+
 def record_from_json(value: object, source: str = "") -> Record:
     """A problem, or a wrapper with `problem`, `tiling`, `target` and `layout`."""
     if not isinstance(value, dict):
@@ -90,7 +96,12 @@ def record_from_json(value: object, source: str = "") -> Record:
         stored = {key: layout[key] for key in ("trans_a", "trans_b") if layout.get(key) is not None}
         problem = problem.replace(**stored)
     tiling = wrapper.pop("tiling", None)
+    fields = None if tiling is None else tiling_fields(tiling)
+    if (
+        isinstance(problem, Gemm)
+        and fields
+        and "k" in checked("layout.unaligned", layout.get("unaligned") or [], list[str])
+    ):
+        problem = with_unrounded_k(problem, fields)
     target = checked("target", wrapper.pop("target", None), str | None)
-    return Record(
-        problem, None if tiling is None else tiling_fields(tiling), target, source, wrapper
-    )
+    return Record(problem, fields, target, source, wrapper)

@@ -68,7 +68,7 @@ def measure(problem: Problem, local_search: bool) -> tuple[float, float]:
 
     def candidates(boxes: Boxes) -> Iterator[tuple[float, Boxes]]:
         """The legal neighbours that the objective likes best, timed on the replay."""
-        table = np.array([np.broadcast_to(x, boxes.shape[1]) for x in program.run(boxes)])
+        table = program.table(boxes)
         fields_end = 1 + len(model.fields)
         legal = table[fields_end:].all(axis=0).nonzero()[0]
         for i in legal[table[0, legal].argsort(kind="stable")][:_REPLAYED_PER_VARIABLE]:

@@ -36,7 +36,7 @@ def main() -> None:
     arguments = parser.parse_args()
     use_one_core()
     results = defaultdict(list)
-    chosen = (case for case in generate.problems(arguments.seed) if arguments.kind in case[0])
+    chosen = generate.problems(arguments.seed, arguments.kind)
     for kind, size, problem in islice(chosen, arguments.count):
         started = time.perf_counter()
         status = outcome(problem)

@@ -114,7 +114,8 @@ def problem(kind: str, size: str, seed: int) -> tilesat.Problem:
         return candidate
 
 
-def problems(seed: int) -> Iterator[tuple[str, str, tilesat.Problem]]:
+def problems(seed: int, kind_word: str = "") -> Iterator[tuple[str, str, tilesat.Problem]]:
     """Endlessly, each kind and size in turn."""
     for kind, size, number in zip(cycle(KINDS), cycle(SIZES), count(seed * 10**6)):
-        yield kind, size, problem(kind, size, number)
+        if kind_word in kind:
+            yield kind, size, problem(kind, size, number)

@@ -15,7 +15,7 @@ from tilesat.models.expr import Variable
 Boxes = NDArray[np.int32]
 """A row for each variable and a column for each box, holding the number of the run."""
 
-_LONGEST_SINGLE_RUNG = 128
+_LONGEST_SINGLE_RUNG = 160
 _WIDEST_SHARED_RUNG = 64
 _RUN_GROWTH = 1.25
 _RUN_PARTS = 48

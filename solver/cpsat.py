@@ -10,7 +10,7 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from tilesat.models.errors import InputError
-from tilesat.models.expr import IMPLIED_OPS, Expr, Num, Table
+from tilesat.models.expr import IMPLIED_OPS, Expr, Num, Table, limits
 from tilesat.solver.formulation import Formulation
 from tilesat.solver.narrowing import Narrowing
 
@@ -73,12 +73,13 @@ class CpSatModel:
             term = self._terms[x.index] = self._translate(x)
         return term
 
+    def _range(self, x: Num) -> tuple[int, int]:
+        if isinstance(x, Expr) and x.index < len(self._ranges):
+            return self._ranges[x.index]
+        return limits(x)
+
     def _variable(self, node: Expr) -> Term:
-        if node.is_truth:
-            return self.model.new_bool_var("")
-        if node.index < len(self._ranges):
-            return self._integer(*self._ranges[node.index])
-        return self._integer(node.low, node.high)
+        return self.model.new_bool_var("") if node.is_truth else self._integer(*self._range(node))
 
     def _integer(self, low: int, high: int) -> Term:
         if high > _LARGEST_TERM or low < -_LARGEST_TERM:
@@ -103,14 +104,8 @@ class CpSatModel:
                 model.add(result == a * b)
             case "mul":
                 model.add_multiplication_equality(result, a, b)
-            case "floor_div":
-                shift = _shift(node)
-                model.add_division_equality(result + shift, self._raised(node, shift), b)
-            case "ceil_div":
-                shift = _shift(node, 1)
-                model.add_division_equality(result + shift - 1, self._raised(node, shift, 1), b)
-            case "mod":
-                model.add_modulo_equality(result, self._raised(node, _shift(node)), b)
+            case "floor_div" | "ceil_div" | "mod":
+                self._divide(node, result, a, b)
             case "gcd":
                 self._gcd(node, result, a, b)
             case "min":
@@ -137,15 +132,26 @@ class CpSatModel:
         self.model.add(if_true).only_enforce_if(literal)
         self.model.add(if_false).only_enforce_if(~literal)
 
-    def _raised(self, node: Expr, shift: int, less: int = 0) -> Term:
-        dividend, divisor = node.args
-        if shift == 0:
-            return self.term(dividend) - less
-        return self.term(dividend + shift * divisor - less)
+    def _divide(self, node: Expr, result: Term, a: Term, b: Term) -> None:
+        """CP-SAT rounds towards zero, so it takes only dividends that stay non-negative."""
+        model, rounds_up = self.model, int(node.op == "ceil_div")
+        (low, high), (_, longest) = map(self._range, node.args)
+        if low >= rounds_up:
+            if node.op == "mod":
+                model.add_modulo_equality(result, a, b)
+            else:
+                model.add_division_equality(result - rounds_up, a - rounds_up, b)
+            return
+        quotient = self._integer(min(low, 0), max(high, 0)) if node.op == "mod" else result
+        left = result if node.op == "mod" else self._integer(0, longest)
+        multiple = self._integer(low - longest, high + longest)
+        model.add_multiplication_equality(multiple, quotient, b)
+        model.add(multiple - left == a if rounds_up else multiple + left == a)
+        model.add(left < b)
 
     def _gcd(self, node: Expr, result: Term, a: Term, b: Term) -> None:
         """It divides both, and by Bezout's identity it is a combination of them."""
-        a_high, b_high = (x.high if isinstance(x, Expr) else x for x in node.args)
+        (_, a_high), (_, b_high) = map(self._range, node.args)
         products = []
         for multiple, factor_high in ((a, b_high), (b, a_high)):
             self.model.add_modulo_equality(0, multiple, result)
@@ -223,9 +229,3 @@ class CpSatModel:
             cause = self.model.validate().splitlines()[:1]
             raise InputError("too-large", f"CP-SAT cannot hold this problem: {' '.join(cause)}")
         return running.result(), interrupted
-
-
-def _shift(division: Expr, less: int = 0) -> int:
-    """How many divisors make the dividend non-negative: CP-SAT rounds towards zero, we do not."""
-    dividend, divisor = (x.low if isinstance(x, Expr) else x for x in division.args)
-    return max(-((dividend - less) // divisor), 0)

@@ -47,15 +47,15 @@ def exhaustive_optimum(
         for start in range(0, children.shape[1], _BATCH):
             yield from tilings(level + 1, children[:, start : start + _BATCH])
 
-    outputs = [model.measures[objective], *model.fields.values()]
-    program = Evaluator(pool, ladder, [(x, LOW) for x in outputs]).program(len(ladder.rungs))
+    outputs = [(x, LOW) for x in (model.measures[objective], *model.fields.values())]
+    program = Evaluator(pool, ladder, outputs).program(len(ladder.rungs))
     best = None
     for boxes in tilings(0, ladder.root()):
-        values, *columns = (np.broadcast_to(x, boxes.shape[1]) for x in program.run(boxes))
-        for i in values.argsort():
-            if best is not None and values[i] >= best:
+        table = program.table(boxes)
+        for i in table[0].argsort():
+            value, *fields = table[:, i].tolist()
+            if best is not None and value >= best:
                 break
-            fields = {name: int(c[i]) for name, c in zip(model.fields, columns, strict=True)}
-            if model.passes_walked_checks(fields):
-                best = int(values[i])
+            if model.passes_walked_checks(dict(zip(model.fields, fields, strict=True))):
+                best = value
     return best

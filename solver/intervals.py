@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilesat.models.expr import IMPLIED_OPS, Expr, Num, Pool, Table
 from tilesat.solver.arithmetic import EXACT, HIGH, LOW, Array, interval_recipes
@@ -31,6 +32,14 @@ class Program(NamedTuple):
         """One array, or one scalar for all boxes, for each goal."""
         registers = self.registers(boxes)
         return [registers[result] for result in self.results]
+
+    def table(self, boxes: Boxes) -> NDArray[np.int64]:
+        """A row for each goal and a column for each box."""
+        table = np.empty((len(self.results), boxes.shape[1]), np.int64)
+        for row, values in zip(table, self.run(boxes), strict=True):
+            # Only a hopeless tiling's cost can pass 64 bits, and it stays hopeless.
+            row[:] = np.minimum(values, 2.0**62)
+        return table
 
     def registers(self, boxes: Boxes) -> list[Array]:
         registers = self.constants.copy()

@@ -20,6 +20,7 @@ from tilesat.solver.intervals import Evaluator, Goal, Program
 _FIRST_WIDTH = 2000
 # Rules reject most children far more cheaply than bounds do, so more are made than are bounded.
 _OVERSHOOT = 4
+_FEW_CHILDREN = 2
 _WIDEST = 64_000
 # Bounding costs about as much for one box as for this many, so smaller sets are refined unbounded.
 _WORTH_BOUNDING = 2000
@@ -166,7 +167,7 @@ class Screen:
                 children = children.select(liked)
         if children.size:
             # Where the rules leave no choice, a new bound is hardly worth its price.
-            no_choice = children.size <= parents.size and level + 1 < self._last
+            no_choice = children.size <= _FEW_CHILDREN * parents.size and level + 1 < self._last
             (self._bounded if no_choice and not rough else self._rough)[level + 1].append(children)
 
     def _may_meet(
@@ -206,11 +207,9 @@ class Screen:
             return
         tilings = _joined(better)
         tilings = tilings.select(tilings.bounds.argsort(kind="stable"))
-        names = list(self.model.fields)
         program = self.evaluator.program(self._last, self._field_goals)
-        columns = [np.broadcast_to(x, tilings.size) for x in program.run(tilings.boxes)]
-        for i in range(tilings.size):
-            fields = {name: int(column[i]) for name, column in zip(names, columns, strict=True)}
+        for i, values in enumerate(program.table(tilings.boxes).T):
+            fields = dict(zip(self.model.fields, values.tolist(), strict=True))
             if self.model.passes_walked_checks(fields):
                 self.incumbent = Incumbent(int(tilings.bounds[i]), tilings.boxes[:, [i]], fields)
                 return

@@ -16,6 +16,10 @@ from tilesat.models.expr import (
     where,
 )
 
+# Blocks differ in their number of rows, so even fetches that hide on average show now and then:
+# one cycle in this many. It also makes the search prefer the less busy queue among near ties.
+_UNEVEN_FETCHES = 200
+
 
 class _Core(NamedTuple):
     """The nest's times if no step ever waited for a fetch."""
@@ -31,6 +35,8 @@ class _Core(NamedTuple):
     pingpong: Num
     slack: Num
     """How far loading L0 can fall behind in one step before the cube notices."""
+    drain: Num
+    """The same between tiles."""
     first_load: Num
     last_write: Num
 
@@ -71,7 +77,8 @@ def nest_cycles(nest: Nest, busy: Busy, prefetching: Num) -> Num:
         drains += per_tile * minimum(nest.tiles, maximum(inputs.count, weights.count))
     use = minimum(an_input.use, a_weight.use)
     dry = drains * excess(use, core.slack) + tiling.bypass * (busy.cube // nest.tile_steps)
-    fetches_lead = inputs.cycles + weights.cycles + dry + use + core.last_write
+    fetching = inputs.cycles + weights.cycles
+    fetches_lead = fetching + dry + use + core.last_write
 
     # Beside a single weight slot, an input fetch hides behind the loads of one chunk at most.
     hidden = not_(prefetching) * (core.feed // weights.count)
@@ -80,6 +87,7 @@ def nest_cycles(nest: Nest, busy: Busy, prefetching: Num) -> Num:
     turns = core.feed + unhidden + weight_single * weights.cycles + core.last_write
 
     compute_leads = core.work + stall + an_input.fetch + a_weight.fetch
+    compute_leads += fetching // _UNEVEN_FETCHES
     start = core.first_load + all_of(prefetching, weight_single) * an_input.fetch
     return maximum(compute_leads, turns, fetches_lead) + start
 
@@ -105,8 +113,9 @@ def _core(nest: Nest, busy: Busy) -> _Core:
     last_write = ceil_div(busy.fixpipe, nest.tiles)
     work = maximum(run + last_write, busy.fixpipe + around_writes)
     slack = where(pingpong, 2 * excess(cube, feed), cube) // nest.steps
+    drain = any_of(restarts, not_(pingpong)) * (cube // nest.steps)
     first_load = all_of(pingpong, not_(restarts)) * (feed // nest.steps)
-    return _Core(feed, pace, run, work, pingpong, slack, first_load, last_write)
+    return _Core(feed, pace, run, work, pingpong, slack, drain, first_load, last_write)
 
 
 def _queue_stall(
@@ -131,8 +140,10 @@ def _queue_stall(
         where(input_rarer, 0, a_weight.fetch + input_lag),
         a_weight.fetch + all_of(prefetching, not_(input_rarer)) * an_input.fetch,
     )
-    stall = (inputs.count - 1) * excess(input_wait, not_(inputs.resident) * core.slack)
-    return stall + (weights.count - 1) * excess(weight_wait, not_(weights.resident) * core.slack)
+    stall = (inputs.count - 1) * excess(input_wait, where(inputs.resident, core.drain, core.slack))
+    return stall + (weights.count - 1) * excess(
+        weight_wait, where(weights.resident, core.drain, core.slack)
+    )
 
 
 def _bypass_stall(
