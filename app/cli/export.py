@@ -12,9 +12,11 @@ from tilesat.cli.running import Run, add_report_argument, print_json, with_progr
 from tilesat.display.text import console, printable
 from tilesat.exporting import BANK, FINDINGS, FORMATS, UNTRUSTED, ExportedLayer, candidate, export
 from tilesat.models.problem import Conv2d, Gemm
+from tilesat.options import Options
 from tilesat.parallel import attempt, ordered_map
 from tilesat.records import BadRecord, Record
 from tilesat.results import Solution, Verdict
+from tilesat.verifying import verify_record
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,8 +42,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    job = partial(attempt, partial(candidate, options=solving.options(arguments)))
-    records = inputs.records(arguments)
+    options, records = solving.options(arguments), inputs.records(arguments)
+    job = partial(attempt, partial(candidate, options=options))
     solved = ordered_map(job, records, arguments.jobs if len(records) > 1 else 1)
     results = export(
         with_progress(solved, len(records), "working"),
@@ -49,29 +51,32 @@ def run(arguments: Namespace) -> int:
         arguments.format,
         include_all=arguments.all,
     )
-    report: Run[Solution | Verdict] = Run()
-    layers = []
-    for record, result in zip(records, results, strict=True):
-        if isinstance(result, BadRecord):
-            report.bad.append(result)
-        else:
-            assert isinstance(record, Record)
-            layers.append(result)
-            report.done.append((record, _reported(record, result.solution)))
+    for result in results:
         _show(result, arguments.json)
+    layers = [result for result in results if isinstance(result, ExportedLayer)]
     for line in _summary(layers, len(records), arguments):
         console(stderr=arguments.json).print(printable(line), soft_wrap=True)
-    write_report(arguments, report)
-    if report.bad:
+    if arguments.report:
+        write_report(arguments, _reported(records, results, options))
+    if len(layers) < len(results):
         return BAD_INPUT
     return FINDING if any(layer.reason in FINDINGS for layer in layers) else OK
 
 
-def _reported(record: Record, solution: Solution) -> Solution | Verdict:
-    """The report takes a solution's tiling to be legal, so an illegal one goes in as a verdict."""
-    if solution.ours is None or solution.ours.legal:
-        return solution
-    return Verdict(record.problem, solution.chip, record.target, "given", solution.ours, None)
+def _reported(
+    records: Sequence[Record | BadRecord],
+    results: Sequence[ExportedLayer | BadRecord],
+    options: Options,
+) -> Run[Solution | Verdict]:
+    """What `solve` would report, or `verify` for a record that brought its own tiling."""
+    report: Run[Solution | Verdict] = Run()
+    for record, result in zip(records, results, strict=True):
+        if isinstance(result, BadRecord):
+            report.bad.append(result)
+        elif isinstance(record, Record):
+            found = result.solution if record.tiling is None else verify_record(record, options)
+            report.done.append((record, found))
+    return report
 
 
 def _show(result: ExportedLayer | BadRecord, as_json: bool) -> None:
