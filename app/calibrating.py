@@ -253,10 +253,13 @@ class _Fit:
         slopes = self._slopes(moves, errors)
         for damping in (1, 10, 100, 1000, 10_000):
             step = np.zeros(len(moves))
+            # einsum, because `@` starts threads, which here cost far more than they save.
             for _ in range(_REWEIGHTINGS):
-                weighted = slopes / (_NOISE * np.hypot(errors + step @ slopes, _NOISE))
-                curvature = weighted @ slopes.T + np.diag(self._pull + damping)
-                step = -np.linalg.solve(curvature, weighted @ errors + self._pull * moves)
+                expected = errors + np.einsum("c,cr", step, slopes)
+                weighted = slopes / (_NOISE * np.hypot(expected, _NOISE))
+                curvature = np.einsum("cr,dr", weighted, slopes) + np.diag(self._pull + damping)
+                gradient = np.einsum("cr,r", weighted, errors) + self._pull * moves
+                step = -np.linalg.solve(curvature, gradient)
             yield moves + step.clip(-1, 1)
 
     def _moved(self, moves: Vector) -> Chip:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tilesat.models.chip import RESERVED_BYTES, Chip
+from tilesat.models.chip import Chip
 from tilesat.models.expr import Num, any_of, ceil_div, divides, eq
 from tilesat.models.gemm import buffers, rules
 from tilesat.models.gemm.geometry import ACCUMULATOR_BYTES, Geometry
@@ -78,7 +78,7 @@ def _capacities(geometry: Geometry, chip: Chip, tiling: Tiling[Num]) -> Iterator
     yield rules.L0C_CAPACITY.at_most("the L0C allocation in bytes", l0c, chip.l0c_bytes)
     l1 = buffers.l1_bytes(geometry, tiling)
     yield rules.L1_CAPACITY.at_most(
-        "the L1 allocation in bytes", l1, chip.l1_bytes + RESERVED_BYTES
+        "the L1 allocation in bytes", l1, chip.l1_bytes + tiling.reserved_l1_bytes
     )
     yield rules.BIAS_TABLE.at_most(
         "a tile's bias in bytes",

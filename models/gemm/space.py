@@ -4,7 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tilesat.models.chip import Chip
-from tilesat.models.expr import Num, align, cdiv, ceil_div, eq, implies, limits, where
+from tilesat.models.expr import (
+    Num,
+    align,
+    cdiv,
+    ceil_div,
+    eq,
+    implied,
+    implies,
+    limits,
+    maximum,
+    where,
+)
 from tilesat.models.gemm import buffers
 from tilesat.models.gemm.geometry import ACCUMULATOR_BYTES, Geometry
 from tilesat.models.gemm.tiling import A_NAMES, B_NAMES, SIDE_FIELDS, Side, Tiling
@@ -33,13 +44,14 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
         space.decide_first(base_m, base_n, cores, *groups)
 
     def side(i: int, names: Mapping[str, str], base: Num, tile: Num) -> Side[Num]:
-        chunk_bases = max(space.least(names["chunk_bases"]), 1)
+        chunk_bases = _lowest(space, names["chunk_bases"], 1, chip.l1_bytes)
+        steps = _as_asked(space, names["chunk_steps"], chunk_steps[i])
         return Side(
             tile=tile,
             base=base,
-            chunk_steps=chunk_steps[i],
+            chunk_steps=steps,
             chunk_bases=chunk_bases,
-            depth=(1 + l1_double[i]) * chunk_steps[i] * chunk_bases,
+            depth=_as_asked(space, names["depth"], (1 + l1_double[i]) * steps * chunk_bases),
             l1_double=l1_double[i],
             l0_slots=l0_slots[i],
             groups=groups[i],
@@ -52,10 +64,10 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
         b=side(1, B_NAMES, base_n, tile_n),
         step_k=step_k,
         l0c_slots=1,
-        iterate_order=min(max(space.least("iterateOrder"), 0), 1),
-        tile_order=min(max(space.least("l2IterateOrder"), 0), 2),
+        reserved_l1_bytes=0,
+        iterate_order=_lowest(space, "iterateOrder", 0, 1),
+        tile_order=_lowest(space, "l2IterateOrder", 0, 2),
     )
-    space.require(buffers.l1_bytes(geometry, tiling) <= chip.l1_bytes)
     if space.may_prune("dbL0C"):
         return replace(tiling, l0c_slots=1 + (2 * buffers.l0c_bytes(tiling) <= chip.l0c_bytes))
     return replace(tiling, l0c_slots=space.choose("dbL0C", (1, 2)))
@@ -66,6 +78,16 @@ def _waits_for_hbm(geometry: Geometry, chip: Chip) -> bool:
     problem = geometry.problem
     fractals = problem.batch * geometry.fractals(problem.m, problem.n, problem.k)
     return bool(geometry.footprint * chip.cores > fractals * Timing(chip, 1).hbm_rate)
+
+
+def _lowest(space: Space, name: str, low: int, high: int) -> int:
+    """For a field whose larger values gain nothing: the least that the user allows."""
+    return min(max(space.least(name), low), high)
+
+
+def _as_asked(space: Space, name: str, value: Num) -> Num:
+    """Tells the screen the user's lower limit on a field that it decides late."""
+    return implied(value, at_least=space.least(name) or None)
 
 
 def _any_limited(space: Space, *members: str) -> bool:
@@ -103,19 +125,17 @@ def _step_k(geometry: Geometry, chip: Chip, space: Space) -> Num:
 
 def _chunk_steps(geometry: Geometry, chip: Chip, space: Space, step_k: Num) -> _Pair:
     """stepKa and stepKb, as the smaller one and the whole number that gives the other."""
-    most = chip.l1_bytes // (16 * 16 * geometry.element_bytes)
-    any_length = _any_limited(space, "chunk_steps", "depth")
-    if not any_length:
-        most = min(most, cdiv(geometry.problem.k, geometry.k_granule))
+    k, room = geometry.problem.k, chip.l1_bytes // (16 * 16 * geometry.element_bytes)
+    asked = min(max(map(space.least, SIDE_FIELDS["chunk_steps"] + SIDE_FIELDS["depth"])), room)
+    most = min(max(cdiv(k, geometry.k_granule), asked), room)
     b_is_longer = space.flag("B's chunk is longer")
     shorter = space.multiples("steps of the shorter chunk", 1, most)
     ratio = space.multiples("shorter chunks in the longer", 1, most)
     space.require(implies(b_is_longer, ratio > 1))
-    if not any_length:
-        # A chunk that holds all of K grows no further.
-        steps = ceil_div(geometry.problem.k, step_k)
-        space.require(shorter <= steps)
-        space.require((ratio - 1) * shorter < steps)
+    # A chunk that holds all of K grows no further, unless the user asks for it.
+    enough = maximum(ceil_div(k, step_k), asked)
+    space.require(shorter <= enough)
+    space.require((ratio - 1) * shorter < enough)
     return shorter * where(b_is_longer, 1, ratio), shorter * where(b_is_longer, ratio, 1)
 
 

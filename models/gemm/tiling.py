@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar, cast
 
+from tilesat.models.chip import RESERVED_BYTES
 from tilesat.models.errors import not_covered
 from tilesat.models.expr import Num, all_of, ceil_div, maximum, where
 from tilesat.models.kernel import Fields, require_fields
@@ -44,6 +45,8 @@ class Tiling(Generic[N]):
     l0c_slots: N
     iterate_order: N
     tile_order: N
+    reserved_l1_bytes: int = RESERVED_BYTES
+    """What it may take of L1's reserve: all if it is given to us, none if the solver picks it."""
 
     @property
     def l0_double(self) -> Num:

@@ -95,9 +95,10 @@ def test_tiles_are_grouped_only_when_l2_is_overrun():
 
 def test_the_optimum_leaves_the_reserved_bytes_of_l1_free():
     full = PLAIN | {"stepKa": 8, "depthA1": 16}
-    assert solve(Gemm(m=1024, n=1024, k=1024), fix=full).status == "infeasible"
+    assert solve(Gemm(m=1024, n=1024, k=1024), fix=full).conflict[0] == "l1-capacity"
 
 
-def test_a_chip_too_small_names_its_rule():
-    solution = solve(Gemm(m=64, n=64, k=64), Chip(l0b_bytes=256))
-    assert (solution.status, solution.conflict) == ("infeasible", ("l0b-capacity",))
+@pytest.mark.parametrize("memory", ["l1", "l0a", "l0b", "l0c"])
+def test_a_chip_too_small_names_its_rule(memory):
+    solution = solve(Gemm(m=64, n=64, k=64), Chip(**{f"{memory}_bytes": 500}))
+    assert (solution.status, solution.conflict) == ("infeasible", (f"{memory}-capacity",))
