@@ -98,7 +98,7 @@ class DataMover:
             raise ReplayFault(f"the tile at channel {self._channel:,} runs past its N block")
 
     def _pixels_of_tile(self) -> NDArray[np.intp]:
-        """[position, tap of height and width]: where in a slab its input is; negative in padding."""
+        """[position, tap of height and width]: the input's place in a slab; below 0 in a pad."""
         geometry, cursor = self._geometry, self.cursor
         positions = np.arange(self._tile.positions)[:, None]
         if geometry.pointwise:
@@ -133,6 +133,8 @@ class DataMover:
         if chunk.last:
             count = (plan.length - index * plan.input.chunk) // width
         if not geometry.pointwise:
+            if count > blocks:
+                require_multiple("the number of slabs in a chunk of several taps", count, blocks)
             require_at_most("channelSize", count * width, LONGEST_RUN)
             bursts = block.rows if geometry.hw_mode else min(chunk.slabs, blocks)
             require_at_most("blockCount", bursts, _MOST_BURSTS)
@@ -173,8 +175,21 @@ class DataMover:
         if geometry.pointwise:
             into[:] = 0
         else:
-            _require_readable(geometry, channel, into.shape[1], declared_width)
+            self._require_readable(channel, into.shape[1], declared_width)
         into[: len(part), : part.shape[1]] = part
+
+    def _require_readable(self, channel: int, width: int, declared_width: int) -> None:
+        """From FRACTAL_Z_3D, a read that is declared as wide as the weight is one plain run."""
+        cout, granule = self._geometry.group.cout, min(self._geometry.block_channels, 16)
+        padded = align(self._tile.plan.group.cout, 16)
+        require_multiple("a weight read's first channel", channel, granule)
+        if channel + width > padded:
+            raise ReplayFault(f"a read ends at channel {channel + width:,} of {padded:,}")
+        if declared_width >= cout and (declared_width, width) != (align(cout, 16), padded):
+            raise ReplayFault(
+                f"{width:,} of the weight's {padded:,} channels are read as one run "
+                f"of width {declared_width:,}"
+            )
 
     def step(self, index: int, live: bool) -> None:
         plan, depth = self._tile.plan, self._geometry.block_channels
@@ -235,16 +250,3 @@ def _require_whole_fractals(geometry: Geometry, tiling: Tiling[int]) -> None:
     require_multiple("kL0", tiling.step_k, geometry.step_granule)
     require_multiple("nBL1", tiling.block_n, 16)
     require_multiple("kBL1", tiling.weight_chunk, geometry.step_granule)
-
-
-def _require_readable(geometry: Geometry, channel: int, width: int, declared_width: int) -> None:
-    """A read of `width` channels from the weight in FRACTAL_Z_3D."""
-    padded = align(geometry.group.cout, 16)
-    require_multiple("a weight read's first channel", channel, min(geometry.block_channels, 16))
-    if channel + width > padded:
-        raise ReplayFault(f"a read ends at channel {channel + width:,} of the weight's {padded:,}")
-    if declared_width >= geometry.group.cout and (declared_width != padded or channel):
-        raise ReplayFault(
-            f"the weight is read as one run {declared_width:,} channels wide from channel "
-            f"{channel:,}, but is {padded:,} wide"
-        )

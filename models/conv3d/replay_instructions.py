@@ -157,7 +157,7 @@ class WindowedInstructions(Instructions):
 
 
 class PointwiseInstructions(Instructions):
-    """NCDHW tensors become fractals on the way into L1. The weight goes to L0A, the input to L0B."""
+    """NCDHW tensors become fractals on their way to L1. Weight goes to L0A, and input to L0B."""
 
     def fetch_input(self, plan: Plan, block: InputBlock, chunk: InputChunk) -> None:
         length = channels = chunk.slabs * self._fractal_depth

@@ -6,6 +6,7 @@ import numpy as np
 
 from tilesat.models.conv3d.geometry import Geometry, Group
 from tilesat.models.expr import align, cdiv
+from tilesat.models.problem import Axis
 from tilesat.models.replay import direct
 from tilesat.models.replay.memory import Values
 from tilesat.models.replay.outcome import ReplayFault
@@ -14,25 +15,27 @@ from tilesat.models.replay.tensors import Operand, operand, require_replayable, 
 
 class Tensors:
     def __init__(self, geometry: Geometry) -> None:
-        problem, axes = geometry.problem, geometry.problem.axes
-        images = problem.batch if geometry.slice is None else 1
+        problem, part = geometry.problem, geometry.slice
+        images, cout, axes = problem.batch, problem.cout, problem.axes
+        if part is not None:
+            # Only as much of the output is kept, and computed directly, as holds the slice.
+            rows = cdiv(part.m, geometry.out_width)
+            images, cout = 1, part.cout
+            axes = _cut(geometry.depth, part.dout), _cut(geometry.height, rows), geometry.width
         shapes = {
             "input": (images, problem.cin, *(axis.size for axis in axes)),
             "weight": (problem.cout, problem.cin // problem.groups, *(a.kernel for a in axes)),
-            "output": (images, problem.cout, *(axis.out for axis in axes)),
+            "output": (images, cout, *(axis.out for axis in axes)),
         }
         require_replayable(**shapes)
         self._geometry = geometry
+        self._axes = axes
         self._input = operand(shapes["input"], seed=1)
         self._channels_last = np.ascontiguousarray(np.moveaxis(self._input, 1, -1))
         self._weight = operand(shapes["weight"], seed=2)
         self.bias = operand([problem.cout], seed=3)
-        self._output = unwritten((images, problem.cout, geometry.out_depth, self._plane))
+        self._output = unwritten((images, cout, axes[0].out, axes[1].out * axes[2].out))
         self.fractal_weight = lru_cache(maxsize=2)(self._fractal_weight)
-
-    @property
-    def _plane(self) -> int:
-        return self._geometry.out_height * self._geometry.out_width
 
     def input_slab(self, image: int, plane: int, block: int) -> Operand:
         """[row, column, channel] of one block of channels, without the zeros that complete it.
@@ -69,11 +72,15 @@ class Tensors:
         place[:] = tile.T
 
     def output_is_right(self) -> bool:
-        geometry, problem = self._geometry, self._geometry.problem
-        expected = direct.convolution(self._input, self._weight, problem.axes, problem.groups)
+        geometry, cout = self._geometry, self._output.shape[1]
+        groups = geometry.problem.groups
+        expected = direct.convolution(self._input, self._weight[:cout], self._axes, groups)
         expected = expected.reshape(self._output.shape)
         if geometry.has_bias:
-            expected += self.bias[:, None, None]
-        part = geometry.slice
-        own = np.s_[:] if part is None else np.s_[:, : part.cout, : part.dout, : part.m]
-        return np.array_equal(self._output[own], expected[own])
+            expected += self.bias[:cout, None, None]
+        positions = None if geometry.slice is None else geometry.slice.m
+        return np.array_equal(self._output[..., :positions], expected[..., :positions])
+
+
+def _cut(axis: Axis, outputs: int) -> Axis:
+    return axis._replace(pad_after=axis.pad_after - (axis.out - outputs) * axis.stride)

@@ -27,9 +27,6 @@ from tilesat.models.timing import Link, Pipe
 
 MTE2, MTE1, CUBE, FIX = Pipe.MTE2, Pipe.MTE1, Pipe.CUBE, Pipe.FIX
 
-MOST_EVENTS = 100_000
-"""A trace ends after this many instructions."""
-
 # Sums of fractions that should be whole come out a little above or below.
 _ROUNDING = 1e-12
 
@@ -183,9 +180,8 @@ class Core:
         self._events = None
         return events
 
-    @staticmethod
-    def _keep(event: Event, events: list[Event]) -> None:
-        if len(events) == MOST_EVENTS:
+    def _keep(self, event: Event, events: list[Event]) -> None:
+        if len(events) == self._mode.most_events:
             raise _TraceFullError
         if event.cycles:
             events.append(event)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from tilesat.models.timing import Pipe
 
+MOST_EVENTS = 100_000
+
 
 class ReplayMode(NamedTuple):
     counters: bool = True
@@ -13,6 +15,8 @@ class ReplayMode(NamedTuple):
     """Move real values through buffers of the real size, and compare the output."""
     trace: bool = False
     """Keep the instructions of the slowest core as events."""
+    most_events: int = MOST_EVENTS
+    """The trace ends after this many."""
 
 
 class Event(NamedTuple):

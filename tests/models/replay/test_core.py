@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tilesat.models.replay.core import CUBE, FIX, MOST_EVENTS, MTE1, MTE2, Core, Ring
+from tilesat.models.replay.core import CUBE, FIX, MTE1, MTE2, Core, Ring
 from tilesat.models.replay.outcome import ReplayMode
 from tilesat.models.timing import Link
 
@@ -90,5 +90,5 @@ def test_a_trace_is_the_slowest_core_and_counts_nothing_twice():
 
 
 def test_a_trace_is_bounded():
-    traced = steps(ReplayMode(trace=True), 10**9, 2, 3, 10)
-    assert (len(traced.events), traced.cycles) == (MOST_EVENTS, 3 + 10**10)
+    traced = steps(ReplayMode(trace=True, most_events=99), 10**9, 2, 3, 10)
+    assert (len(traced.events), traced.cycles) == (99, 3 + 10**10)
