@@ -10,7 +10,6 @@ from tilesat.models.expr import (
     cdiv,
     ceil_div,
     eq,
-    implied,
     implies,
     limits,
     maximum,
@@ -25,6 +24,7 @@ from tilesat.models.timing import Timing
 
 _Pair = tuple[Num, Num]
 _DIGIT = 1024
+_CHUNK_FIELDS = SIDE_FIELDS["chunk_steps"] + SIDE_FIELDS["depth"]
 
 
 def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
@@ -40,18 +40,20 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
     step_k = _step_k(geometry, chip, space)
     chunk_steps = _chunk_steps(geometry, chip, space, step_k)
     groups, group_tiles = _groups(geometry, chip, space, tiles)
-    if _waits_for_hbm(geometry, chip):
+    if any(map(space.least, _CHUNK_FIELDS)):
+        # Otherwise the screen would learn last that the chunks asked for do not fit.
+        space.decide_first(base_m, base_n, *chunk_steps, *l1_double)
+    elif _waits_for_hbm(geometry, chip):
         space.decide_first(base_m, base_n, cores, *groups)
 
     def side(i: int, names: Mapping[str, str], base: Num, tile: Num) -> Side[Num]:
         chunk_bases = _lowest(space, names["chunk_bases"], 1, chip.l1_bytes)
-        steps = _as_asked(space, names["chunk_steps"], chunk_steps[i])
         return Side(
             tile=tile,
             base=base,
-            chunk_steps=steps,
+            chunk_steps=chunk_steps[i],
             chunk_bases=chunk_bases,
-            depth=_as_asked(space, names["depth"], (1 + l1_double[i]) * steps * chunk_bases),
+            depth=(1 + l1_double[i]) * chunk_steps[i] * chunk_bases,
             l1_double=l1_double[i],
             l0_slots=l0_slots[i],
             groups=groups[i],
@@ -83,11 +85,6 @@ def _waits_for_hbm(geometry: Geometry, chip: Chip) -> bool:
 def _lowest(space: Space, name: str, low: int, high: int) -> int:
     """For a field whose larger values gain nothing: the least that the user allows."""
     return min(max(space.least(name), low), high)
-
-
-def _as_asked(space: Space, name: str, value: Num) -> Num:
-    """Tells the screen the user's lower limit on a field that it decides late."""
-    return implied(value, at_least=space.least(name) or None)
 
 
 def _any_limited(space: Space, *members: str) -> bool:
@@ -126,7 +123,7 @@ def _step_k(geometry: Geometry, chip: Chip, space: Space) -> Num:
 def _chunk_steps(geometry: Geometry, chip: Chip, space: Space, step_k: Num) -> _Pair:
     """stepKa and stepKb, as the smaller one and the whole number that gives the other."""
     k, room = geometry.problem.k, chip.l1_bytes // (16 * 16 * geometry.element_bytes)
-    asked = min(max(map(space.least, SIDE_FIELDS["chunk_steps"] + SIDE_FIELDS["depth"])), room)
+    asked = min(max(map(space.least, _CHUNK_FIELDS)), room)
     most = min(max(cdiv(k, geometry.k_granule), asked), room)
     b_is_longer = space.flag("B's chunk is longer")
     shorter = space.multiples("steps of the shorter chunk", 1, most)
