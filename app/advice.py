@@ -1,6 +1,7 @@
 """One sentence on where a gain comes from, or why there is none to trust."""
 
 from tilesat.assessment import Costing
+from tilesat.display.text import duration
 from tilesat.results import TRUSTED_SPEEDUP, Solution
 
 _WORK = {
@@ -48,8 +49,8 @@ def _cause(ours: Costing, theirs: Costing) -> str:
     longest, our_longest = theirs.pipes[pipe], ours.pipes[ours.bottleneck]
     waiting, our_waiting = theirs.cycles - longest, ours.cycles - our_longest
     if waiting - our_waiting > longest - our_longest:
-        shares = f"{our_waiting / ours.cycles:.0%} of the time, not {waiting / theirs.cycles:.0%}"
-        return f"better overlap: the busiest pipe idles {shares}"
+        before, after = (duration(ours.kernel.chip.microseconds(c)) for c in (waiting, our_waiting))
+        return f"better overlap: the busiest pipe waits {after}, not {before}"
     if ours.busy_cores / theirs.busy_cores >= (longest / our_longest) ** 0.5:
         return f"keeping {ours.busy_cores} cores busy, not {theirs.busy_cores}"
     less = f"{1 - ours.pipes[pipe] / longest:.0%} less time {_WORK[pipe]} ({pipe})"

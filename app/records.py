@@ -76,7 +76,7 @@ def tiling_fields(tiling: object) -> dict[str, int]:
 
 
 def with_unrounded_k(problem: Gemm, tiling: Mapping[str, int]) -> Gemm:
-    """A bank's key rounds k up. The kernel takes all of K at once, so the tiling tells what it was."""
+    """A bank's key rounds k up, but the tiling takes all of K and so tells what it was."""
     k = tiling.get("singleCoreK", problem.k)
     return problem.replace(k=k) if 0 < problem.k - k < 16 else problem
 

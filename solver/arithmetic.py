@@ -80,6 +80,8 @@ def _corners(exact: Callable[..., Array], pick: np.ufunc) -> Recipe:
 
 def _either(pick: np.ufunc) -> Callable[..., Array]:
     def end(certain: Array, possible: Array, then: Array, otherwise: Array) -> Array:
+        if certain is np.False_ and possible is np.True_:
+            return pick(then, otherwise)
         if certain is not possible:
             otherwise = np.where(possible, pick(then, otherwise), otherwise)
         return np.where(certain, then, otherwise)
@@ -87,12 +89,18 @@ def _either(pick: np.ufunc) -> Callable[..., Array]:
     return end
 
 
-def _modulo_low(a_low: Array, a_high: Array, b_low: Array, b_high: Array) -> Array:
-    return _modulo(a_low, b_low) * ((a_low == a_high) & (b_low == b_high))
+def _modulo_end(otherwise: Callable[[Array], Array]) -> Recipe:
+    """A remainder is known only in the boxes that pin both operands."""
 
+    def end(a_low: Array, a_high: Array, b_low: Array, b_high: Array) -> Array:
+        pinned = a_low is a_high or a_low == a_high
+        if b_low is not b_high:
+            pinned = pinned & (b_low == b_high)
+        if not np.count_nonzero(pinned):
+            return otherwise(b_high)
+        return np.where(pinned, _modulo(a_low, b_low), otherwise(b_high))
 
-def _modulo_high(a_low: Array, a_high: Array, b_low: Array, b_high: Array) -> Array:
-    return np.where((a_low == a_high) & (b_low == b_high), _modulo(a_low, b_low), b_high - 1)
+    return end, _BOTH_ENDS
 
 
 def _surely_equal(a_low: Array, a_high: Array, b_low: Array, b_high: Array) -> Array:
@@ -124,7 +132,7 @@ _ENDS: dict[str, tuple[Recipe, Recipe]] = {
     **{op: _monotone(op, False, True) for op in ("le", "lt")},
     "not": _monotone("not", False),
     "number": _monotone("number", True),
-    "mod": ((_modulo_low, _BOTH_ENDS), (_modulo_high, _BOTH_ENDS)),
+    "mod": (_modulo_end(lambda _: np.float64(0)), _modulo_end(lambda divisor: divisor - 1)),
     "eq": ((_surely_equal, _BOTH_ENDS), (_maybe_equal, _BOTH_ENDS)),
     "gcd": ((lambda *_: np.float64(1), ((0, LOW), (1, LOW))), (np.minimum, ((0, HIGH), (1, HIGH)))),
     "where": (

@@ -1,12 +1,11 @@
 """The model in CP-SAT's terms, and how it is run."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
-import numpy as np
 from ortools.sat.python import cp_model
 
 from tilesat.models.errors import InputError
@@ -49,7 +48,9 @@ class CpSatModel:
         for name, value in PARAMETERS.items():
             setattr(self.solver.parameters, name, value)
         variables = formulation.space.variables
-        self._options = narrowing.options if narrowing else [np.arange(v.size) for v in variables]
+        self._options: Sequence[Sequence[int]] = (
+            narrowing.options if narrowing else [range(v.size) for v in variables]
+        )
         self._ranges = narrowing.ranges if narrowing else []
         self._choices = [
             self.model.new_int_var(0, len(options) - 1, variable.name)
@@ -79,7 +80,10 @@ class CpSatModel:
         return limits(x)
 
     def _variable(self, node: Expr) -> Term:
-        return self.model.new_bool_var("") if node.is_truth else self._integer(*self._range(node))
+        low, high = self._range(node)
+        if low == high:
+            return self.model.new_constant(low)
+        return self.model.new_bool_var("") if node.is_truth else self._integer(low, high)
 
     def _integer(self, low: int, high: int) -> Term:
         if high > _LARGEST_TERM or low < -_LARGEST_TERM:
@@ -113,13 +117,13 @@ class CpSatModel:
             case "max":
                 model.add_max_equality(result, a, b)
             case "le":
-                self._either(result, a <= b, a > b)
+                self._either(node, result, lambda: a <= b, lambda: a > b)
             case "lt":
-                self._either(result, a < b, a >= b)
+                self._either(node, result, lambda: a < b, lambda: a >= b)
             case "eq":
-                self._either(result, a == b, a != b)
+                self._either(node, result, lambda: a == b, lambda: a != b)
             case "where":
-                self._either(args[0], result == a, result == b)
+                self._either(node.args[0], args[0], lambda: result == a, lambda: result == b)
             case "and":
                 model.add_min_equality(result, a, b)
             case "or":
@@ -128,9 +132,15 @@ class CpSatModel:
                 raise NotImplementedError(node.op)
         return result
 
-    def _either(self, literal: Term, if_true: Term, if_false: Term) -> None:
-        self.model.add(if_true).only_enforce_if(literal)
-        self.model.add(if_false).only_enforce_if(~literal)
+    def _either(
+        self, truth: Num, literal: Term, if_true: Callable[[], Term], if_false: Callable[[], Term]
+    ) -> None:
+        certain, possible = self._range(truth)
+        if certain == possible:
+            self.model.add(if_true() if certain else if_false())
+        else:
+            self.model.add(if_true()).only_enforce_if(literal)
+            self.model.add(if_false()).only_enforce_if(~literal)
 
     def _divide(self, node: Expr, result: Term, a: Term, b: Term) -> None:
         """CP-SAT rounds towards zero, so it takes only dividends that stay non-negative."""
@@ -163,10 +173,8 @@ class CpSatModel:
 
     def _table(self, table: Table) -> Term:
         positions = [variable.position for variable in table.variables]
-        values = table.values
-        for axis, position in enumerate(positions):
-            values = values.take(self._options[position], axis)
-        flat: list[int] = values.astype(np.int64).ravel().tolist()
+        survivors = product(*(self._options[position] for position in positions))
+        flat = [int(table.values.item(options)) for options in survivors]
         index = self._choices[positions[0]]
         for position in positions[1:]:
             combined = self._integer(0, len(flat) - 1)
@@ -183,12 +191,12 @@ class CpSatModel:
 
     def hint(self, options: list[int]) -> None:
         for choice, survivors, option in zip(self._choices, self._options, options, strict=True):
-            self.model.add_hint(choice, int(survivors.searchsorted(option)))
+            self.model.add_hint(choice, survivors.index(option))
 
     def options(self) -> list[int]:
         """The option of each variable in the last solution."""
         pairs = zip(self._options, self._choices, strict=True)
-        return [int(survivors[self.solver.value(choice)]) for survivors, choice in pairs]
+        return [survivors[self.solver.value(choice)] for survivors, choice in pairs]
 
     def run(self, deadline: float, walked_checks: bool = True) -> Answer:
         """Solve; a solution that breaks a walked rule is forbidden and the search repeated."""

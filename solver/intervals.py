@@ -24,6 +24,7 @@ class Program(NamedTuple):
     """The NumPy calls that compute some goals at one stage."""
 
     constants: list[Array]
+    positions: set[int]
     lookups: list[_Lookup]
     steps: list[_Step]
     results: list[int]
@@ -43,11 +44,10 @@ class Program(NamedTuple):
 
     def registers(self, boxes: Boxes) -> list[Array]:
         registers = self.constants.copy()
+        runs = {position: boxes[position].astype(np.intp) for position in self.positions}
         for values, positions, target, twin in self.lookups:
-            if len(positions) == 1:
-                registers[target] = registers[twin] = values.take(boxes[positions[0]])
-            else:
-                registers[target] = registers[twin] = values[tuple(boxes[list(positions)])]
+            index = runs[positions[0]] if len(positions) == 1 else tuple(map(runs.get, positions))
+            registers[target] = registers[twin] = values[index]
         for function, operands, target, twin in self.steps:
             if function is None:
                 # So that the allocator hands out memory that is still in cache.
@@ -122,7 +122,7 @@ class Evaluator:
                 if register < size and not serves[register] | serves[register + 1]
                 for end in (register, register + 1)
             ]
-            ends = []
+            ends: list[tuple[int, _Step]] = []
             for end, (function, sources) in enumerate(interval_recipes(node), low):
                 if needed_by := serves[end]:
                     operands = [arguments[position] + side for position, side in sources]
@@ -139,11 +139,13 @@ class Evaluator:
         """For the goals with these numbers, or all. Exact values are computed only once."""
         chosen = list(range(len(self._results)) if goals is None else goals)
         wanted = sum(1 << goal for goal in chosen)
+        if not wanted:
+            return Program([], set(), [], [], [])
         stage = self._ladder.stages[level]
         _, touched, undecided = stage
         steps: list[_Step] = []
-        for serves, reads, depends, exact, ends, free in self._plan if wanted else ():
-            if serves & wanted and reads & touched:
+        for _, reads, depends, exact, ends, free in [p for p in self._plan if p[0] & wanted]:
+            if reads & touched:
                 if depends & undecided:
                     for needed_by, step in ends:
                         if needed_by & wanted:
@@ -158,7 +160,9 @@ class Evaluator:
             if table.depends & touched and (serves_ends[LOW] | serves_ends[HIGH]) & wanted
             for lookup in _lookups(table, values, stage)
         ]
-        return Program(self._constants, lookups, steps, [self._results[goal] for goal in chosen])
+        positions = {position for lookup in lookups for position in lookup[1]}
+        results = [self._results[goal] for goal in chosen]
+        return Program(self._constants, positions, lookups, steps, results)
 
     def ranges(self, level: int, boxes: Boxes) -> list[tuple[int, int]]:
         """For each node, a range that holds its value in all the boxes."""

@@ -4,7 +4,6 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tilesat.solver.screen import Screen
 
@@ -14,7 +13,7 @@ Ranges = list[tuple[int, int]]
 
 
 class Narrowing(NamedTuple):
-    options: list[NDArray[np.intp]]
+    options: list[list[int]]
     """By variable position."""
     ranges: Ranges
     """By node index."""
@@ -24,7 +23,9 @@ def narrowing(screen: Screen) -> Narrowing:
     """The hull of the screen's survivors, of which there must be at least one."""
     survivors, ladder = screen.survivors(), screen.ladder
     masks = [ladder.options(level, boxes) for level, boxes in survivors]
-    options = [np.any(present, axis=0).nonzero()[0] for present in zip(*masks, strict=True)]
+    options = [
+        np.any(present, axis=0).nonzero()[0].tolist() for present in zip(*masks, strict=True)
+    ]
     batches = [
         screen.evaluator.ranges(level, boxes[:, start : start + _BATCH])
         for level, boxes in survivors

@@ -114,8 +114,12 @@ class _Minimiser:
         if screen.incumbent is not None:
             cpsat.model.add(goal <= screen.incumbent.value)
             cpsat.hint(screen.incumbent.options[:, 0].tolist())
-        # With one survivor the run is all but instant, and no time limit should void the proof.
-        answer = cpsat.run(self.deadline + (60 if self.screened and screen.finished else 0))
+        deadline = self.deadline
+        if self.screened and screen.finished:
+            # With one survivor the run is all but instant, and no time limit should void the proof.
+            cpsat.solver.parameters.cp_model_presolve = False
+            deadline = time.monotonic() + 60
+        answer = cpsat.run(deadline)
         if answer.fields is not None:
             options = np.array(cpsat.options(), np.int32).reshape(-1, 1)
             screen.incumbent = Incumbent(cpsat.solver.value(goal), options, answer.fields)

@@ -24,7 +24,7 @@ _PIPE_NAMES = {
 
 def solution_view(solution: Solution) -> RenderableType:
     parts: list[RenderableType] = [
-        _heading(solution.problem, solution.chip),
+        heading(solution.problem, solution.chip),
         Text(_status(solution)),
     ]
     columns = {"tilesat": solution.ours}
@@ -35,7 +35,7 @@ def solution_view(solution: Solution) -> RenderableType:
     if solution.ours is not None:
         parts.append(_comparison(columns))
     if baseline is not None and baseline.assessment is not None:
-        parts += _broken_rules(f"{baseline.origin} breaks ", baseline.assessment)
+        parts += broken_rules(f"{baseline.origin} breaks ", baseline.assessment)
     parts.append(Text(printable(solution.advice), style="bold"))
     if (spread := solution.sensitivity) is not None:
         outcome = "ours stays faster" if spread.safe else "the win is not safe"
@@ -52,8 +52,8 @@ def verdict_view(verdict: Verdict) -> RenderableType:
         if verdict.legal
         else Text(f"{whose} is ILLEGAL.", "red")
     )
-    parts: list[RenderableType] = [_heading(verdict.problem, verdict.chip), finding]
-    parts += _broken_rules("  ", verdict.assessment)
+    parts: list[RenderableType] = [heading(verdict.problem, verdict.chip), finding]
+    parts += broken_rules("  ", verdict.assessment)
     solution = verdict.solution
     columns = {verdict.origin: verdict.assessment, "optimum": solution.ours if solution else None}
     if verdict.assessment.costing is not None:
@@ -66,7 +66,7 @@ def verdict_view(verdict: Verdict) -> RenderableType:
     return Group(*parts, *_notes(solution.notes if solution else []))
 
 
-def _heading(problem: Problem, chip: Chip) -> Text:
+def heading(problem: Problem, chip: Chip) -> Text:
     name = f"{problem.name}: " if problem.name else ""
     return Text(
         printable(f"{name}{problem.op} {problem.shape}, {problem.dtype}, on {chip.name}"), "bold"
@@ -82,7 +82,7 @@ def _status(solution: Solution) -> str:
     return f"{solution.kernel}: {outcome}, in {solution.seconds:.2f} s. Times are modelled."
 
 
-def _broken_rules(prefix: str, assessment: Assessment) -> list[Text]:
+def broken_rules(prefix: str, assessment: Assessment) -> list[Text]:
     return [Text(f"{prefix}{rule}: {message}", "red") for rule, message in assessment.violations]
 
 

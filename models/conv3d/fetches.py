@@ -32,7 +32,7 @@ class Fetches(NamedTuple):
     """How long an operand's fetches take in all, and how many chunks they bring."""
 
     cycles: Num
-    count: Num
+    chunks: Num
     resident: Num
 
 
@@ -105,14 +105,13 @@ def _line_pixels(nest: Nest, block: Num, blocks: Num) -> Num:
     if geometry.pointwise:
         return nest.line_length
     if geometry.hw_mode:
-        halo, rows = width.window - width.stride, min(height.size, height.window)
-        return rows * maximum(row * width.stride + blocks * halo, 1)
+        columns = row * width.stride + blocks * (width.window - width.stride)
+        return min(height.size, height.window) * maximum(columns, 1)
     # Slices start at multiples of this within a row.
     pitch = tabulate(lambda q, m: row if q == 1 else math.gcd(row, m), tiling.m_dim, tiling.core_m)
     offset = tabulate(lambda q, step: row - step if q > 2 else 0, tiling.m_dim, pitch)
-    row_ends = (
-        excess(nest.line_length, blocks * gcd(minimum(block, nest.line_length), pitch)) + offset
-    ) // row
+    aligned = blocks * gcd(minimum(block, nest.line_length), pitch)
+    row_ends = (excess(nest.line_length, aligned) + offset) // row
     clipped = tabulate(lambda q: _clipped_rows(geometry, q), tiling.m_dim)
     rows = blocks * height.window + height.stride * row_ends - clipped
     return width.size * maximum(minimum(rows, blocks * height.size), 1)

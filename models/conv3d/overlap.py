@@ -53,7 +53,7 @@ def nest_cycles(nest: Nest, busy: Busy, prefetching: Num) -> Num:
     tiling, inputs, weights = nest.tiling, busy.inputs, busy.weights
     core = _core(nest, busy)
     an_input, a_weight = (
-        _Operand(ceil_div(operand.cycles, operand.count), ceil_div(core.run, operand.count))
+        _Operand(ceil_div(operand.cycles, operand.chunks), ceil_div(core.run, operand.chunks))
         for operand in (inputs, weights)
     )
     stall = where(
@@ -65,24 +65,24 @@ def nest_cycles(nest: Nest, busy: Busy, prefetching: Num) -> Num:
 
     # How often the fetch queue runs dry because a single slot is still in use.
     weight_single = not_(any_of(tiling.weight_double, tiling.bypass))
-    behind_input = any_of(inputs.count > weights.count, prefetching)
-    drains = not_(tiling.input_double) * (inputs.count - 1)
-    drains += all_of(weight_single, behind_input) * (weights.count - 1)
+    behind_input = any_of(inputs.chunks > weights.chunks, prefetching)
+    drains = not_(tiling.input_double) * (inputs.chunks - 1)
+    drains += all_of(weight_single, behind_input) * (weights.chunks - 1)
     if nest.geometry.has_bias:
         # A bias fetched per tile keeps the queue from starting on that tile early.
         per_tile = not_(tiling.bias_resident)
         first_fetches = where(inputs.resident, inputs.cycles, nest.tiles * an_input.fetch)
         first_fetches += where(weights.resident, weights.cycles, nest.tiles * a_weight.fetch)
         stall += busy.bias_fetches + per_tile * first_fetches
-        drains += per_tile * minimum(nest.tiles, maximum(inputs.count, weights.count))
+        drains += per_tile * minimum(nest.tiles, maximum(inputs.chunks, weights.chunks))
     use = minimum(an_input.use, a_weight.use)
     dry = drains * excess(use, core.slack) + tiling.bypass * (busy.cube // nest.tile_steps)
     fetching = inputs.cycles + weights.cycles
     fetches_lead = fetching + dry + use + core.last_write
 
     # Beside a single weight slot, an input fetch hides behind the loads of one chunk at most.
-    hidden = not_(prefetching) * (core.feed // weights.count)
-    in_the_way = minimum(inputs.count, weights.count) * excess(an_input.fetch, hidden)
+    hidden = not_(prefetching) * (core.feed // weights.chunks)
+    in_the_way = minimum(inputs.chunks, weights.chunks) * excess(an_input.fetch, hidden)
     unhidden = where(tiling.input_double, weight_single * in_the_way, inputs.cycles)
     turns = core.feed + unhidden + weight_single * weights.cycles + core.last_write
 
@@ -123,7 +123,7 @@ def _queue_stall(
 ) -> Num:
     """The operands share one queue, so the rarer, longer fetch can hold up the other one."""
     tiling, inputs, weights = nest.tiling, busy.inputs, busy.weights
-    input_rarer = inputs.count <= weights.count
+    input_rarer = inputs.chunks <= weights.chunks
     weight_lag = where(
         tiling.weight_double,
         where(prefetching, 1, 2) * (a_weight.fetch - a_weight.use),
@@ -140,8 +140,8 @@ def _queue_stall(
         where(input_rarer, 0, a_weight.fetch + input_lag),
         a_weight.fetch + all_of(prefetching, not_(input_rarer)) * an_input.fetch,
     )
-    stall = (inputs.count - 1) * excess(input_wait, where(inputs.resident, core.drain, core.slack))
-    return stall + (weights.count - 1) * excess(
+    stall = (inputs.chunks - 1) * excess(input_wait, where(inputs.resident, core.drain, core.slack))
+    return stall + (weights.chunks - 1) * excess(
         weight_wait, where(weights.resident, core.drain, core.slack)
     )
 
@@ -150,7 +150,7 @@ def _bypass_stall(
     nest: Nest, busy: Busy, core: _Core, an_input: _Operand, a_weight: _Operand
 ) -> Num:
     """Weight loads keep the queue in step with the cube, so nothing is fetched ahead."""
-    fetches = busy.inputs.count
+    fetches = busy.inputs.chunks
     at_tile_starts = minimum(fetches, nest.tiles)
     behind = excess((2 + core.pingpong) * core.pace, core.feed + busy.cube) // nest.steps
     before = where(nest.tiling.input_double, a_weight.fetch, core.feed // nest.steps)
