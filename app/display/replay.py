@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from tilesat.display.layer import _broken_rules, _heading
+from tilesat.display.layer import broken_rules, heading
 from tilesat.display.text import duration, printable
 from tilesat.replaying import Replayed
 
@@ -17,9 +17,9 @@ _WHOSE = {"given": "The given tiling", "CANN": "CANN's tiling", "tilesat": "tile
 
 def replay_view(replayed: Replayed) -> RenderableType:
     whose = _WHOSE[replayed.origin]
-    parts: list[RenderableType] = [_heading(replayed.problem, replayed.chip)]
+    parts: list[RenderableType] = [heading(replayed.problem, replayed.chip)]
     if not replayed.legal:
-        parts += [Text(f"{whose} is ILLEGAL.", "red"), *_broken_rules("  ", replayed.assessment)]
+        parts += [Text(f"{whose} is ILLEGAL.", "red"), *broken_rules("  ", replayed.assessment)]
     if replayed.cycles is not None:
         parts.append(
             Text(
