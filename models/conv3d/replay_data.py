@@ -90,9 +90,11 @@ class DataMover:
         self._pixels = self._pixels_of_tile()
 
     def _require_full_unless_last(self) -> None:
-        """The kernel shortens a tile only at the end of its slice, and never at that of a block."""
+        """The kernel shortens a tile where its slice or HW row ends, never where a block does."""
         tile, tiling, cursor = self._tile, self._tiling, self.cursor
-        if tile.positions < tiling.tile_m and self._position + tile.positions < cursor.end_position:
+        end, row = self._position + tile.positions, self._geometry.out_width
+        is_last = end % row == 0 if self._geometry.hw_mode else end == cursor.positions.stop
+        if tile.positions < tiling.tile_m and not is_last:
             raise ReplayFault(f"the tile at position {self._position:,} runs past its M block")
         if tile.channels < tiling.tile_n and self._channel + tile.channels < cursor.channels.stop:
             raise ReplayFault(f"the tile at channel {self._channel:,} runs past its N block")

@@ -1,6 +1,6 @@
 """The forward kernel's loops on one core, from its images down to its tiles."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from math import gcd
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from tilesat.models.conv3d.replay_tile import (
 )
 from tilesat.models.conv3d.split import CoreSlice
 from tilesat.models.conv3d.tiling import Tiling
-from tilesat.models.expr import cdiv
+from tilesat.models.expr import align, cdiv
 from tilesat.models.replay.core import Core
 
 
@@ -53,6 +53,8 @@ class NestWalker:
         self._plan = cache(partial(plan_for, geometry, tiling))
 
     def run(self, work: CoreSlice) -> None:
+        self._cursor.positions = work.positions
+
         def image(index: int) -> None:
             self._cursor.image = work.images[index]
             self._groups(work)
@@ -140,7 +142,6 @@ class NestWalker:
 
     def _depths(self, work: CoreSlice, nest: _Nest, duties: int) -> None:
         axis, depths = self._geometry.depth, work.depths
-        plane = self._rows if self._geometry.hw_mode else self._m_blocks
         positions = self._positions_kind(work.positions)
 
         def shape(index: int) -> tuple[Taps, int]:
@@ -148,7 +149,7 @@ class NestWalker:
 
         def depth(index: int) -> None:
             self._cursor.depth = depths[index]
-            plane(work.positions, nest, *shape(index))
+            self._plane(work.positions, nest, *shape(index))
 
         self._core.loop(
             len(depths),
@@ -157,36 +158,59 @@ class NestWalker:
             breaks=[bool(duties), *_breaks_outside(unpadded(axis), depths, 1)],
         )
 
-    def _rows(self, rows: range, nest: _Nest, taps: Taps, duties: int) -> None:
-        """HW mode: the M blocks of one output row after another."""
-        axis, width = self._geometry.height, self._geometry.out_width
-
-        def shape(index: int) -> tuple[int, int]:
-            return len(reach(axis, rows[index], rows[index])), 0 if index else duties
-
-        def row(index: int) -> None:
-            positions = range(rows[index] * width, (rows[index] + 1) * width)
-            self._m_blocks(positions, nest, taps, shape(index)[1])
-
-        self._core.loop(
-            len(rows),
-            row,
-            lambda index: ("row", nest, taps, shape(index)),
-            breaks=[bool(duties), *_breaks_outside(unpadded(axis), rows, 1)],
-        )
-
-    def _m_blocks(self, positions: range, nest: _Nest, taps: Taps, duties: int) -> None:
+    def _plane(self, positions: range, nest: _Nest, taps: Taps, duties: int) -> None:
         geometry, size, row = self._geometry, self._tiling.block_m, self._geometry.out_width
-        self._cursor.end_position = positions.stop
-        own_duty = LOADS_INPUT if nest.plan.input.resident else 0
-        trips = cdiv(len(positions), size)
-        period, breaks = 1, [bool(duties), trips - 1]
         if geometry.hw_mode:
-            breaks += _breaks_outside(unpadded(geometry.width), range(row), size)
-        elif not geometry.pointwise:
+            self._rows(range(positions.start * row, positions.stop * row), nest, taps, duties)
+        elif geometry.pointwise:
+            self._m_blocks(positions, nest, taps, duties)
+        elif size < row:
+            self._rows(positions, nest, taps, duties)
+        else:
             inner = unpadded(geometry.height)
-            breaks += _breaks_outside(range(inner.start * row, inner.stop * row), positions, size)
-            period = row // gcd(row, size)
+            edges = _breaks_outside(range(inner.start * row, inner.stop * row), positions, size)
+            self._m_blocks(positions, nest, taps, duties, row // gcd(row, size), edges)
+
+    def _rows(self, positions: range, nest: _Nest, taps: Taps, duties: int) -> None:
+        """The M blocks that start in one output row after another.
+
+        In HW mode this is the kernel's own loop. Otherwise it only folds better than one long loop.
+        """
+        geometry, size, row = self._geometry, self._tiling.block_m, self._geometry.out_width
+        # In HW mode each row starts a block; otherwise they lie end to end.
+        pitch = row if geometry.hw_mode else size
+        rows = range(positions.start // row, positions[::pitch][-1] // row + 1)
+        edges = _breaks_outside(unpadded(geometry.width), range(row), size) * geometry.hw_mode
+
+        def blocks_in(index: int) -> range:
+            start, stop = (max(rows[index] * row + end - positions.start, 0) for end in (0, row))
+            return positions[align(start, pitch) : align(stop, pitch)]
+
+        def kind(index: int) -> Hashable:
+            span, first = blocks_in(index), rows[index]
+            heights = [len(reach(geometry.height, first, end)) for end in (first, span[-1] // row)]
+            return "row", nest, taps, len(span), *heights, 0 if index else duties
+
+        def one_row(index: int) -> None:
+            span = blocks_in(index)
+            self._m_blocks(span, nest, taps, 0 if index else duties, breaks=edges)
+
+        inner = unpadded(geometry.height)
+        breaks = [1, len(rows) - 1, *_breaks_outside(inner[:-1], rows, 1)]
+        self._core.loop(len(rows), one_row, kind, period=pitch // gcd(row, pitch), breaks=breaks)
+
+    def _m_blocks(
+        self,
+        positions: range,
+        nest: _Nest,
+        taps: Taps,
+        duties: int,
+        period: int = 1,
+        breaks: Sequence[int] = (),
+    ) -> None:
+        size, own_duty = self._tiling.block_m, LOADS_INPUT if nest.plan.input.resident else 0
+        trips = cdiv(len(positions), size)
+        breaks = [bool(duties), trips - 1, *breaks]
 
         def shape(index: int) -> tuple[InputBlock, int]:
             start = positions.start + index * size

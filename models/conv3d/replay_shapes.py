@@ -95,8 +95,8 @@ class Cursor:
     depth: int = 0
     channels: range = range(0)
     """The core's, within the merged group."""
-    end_position: int = 0
-    """Of the core's slice, or in HW mode of the row."""
+    positions: range = range(0)
+    """The core's; in HW mode its rows."""
     block_position: int = 0
     block_channel: int = 0
     tile_position: int = 0
