@@ -1,7 +1,5 @@
 """Global memory for the forward replay: the tensors as the kernel addresses them."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from tilesat.models.conv3d.geometry import Geometry, Group
@@ -35,7 +33,7 @@ class Tensors:
         self._weight = operand(shapes["weight"], seed=2)
         self.bias = operand([problem.cout], seed=3)
         self._output = unwritten((images, cout, axes[0].out, axes[1].out * axes[2].out))
-        self.fractal_weight = lru_cache(maxsize=2)(self._fractal_weight)
+        self._latest_weight: dict[int, Operand] = {}
 
     def input_slab(self, image: int, plane: int, block: int) -> Operand:
         """[row, column, channel] of one block of channels, without the zeros that complete it.
@@ -48,11 +46,16 @@ class Tensors:
             raise ReplayFault(f"a fetch reads plane {plane + planes_on}, outside the input")
         return self._channels_last[image, plane + planes_on, ..., block * width :][..., :width]
 
-    def _fractal_weight(self, index: int, group: Group) -> Operand:
+    def fractal_weight(self, index: int, group: Group) -> Operand:
         """One merged group as [fractal of the reduction, output channel, depth within the fractal].
 
         The reduction runs over depth taps, blocks of channels, and the taps of height and width.
         """
+        if index not in self._latest_weight:
+            self._latest_weight = {index: self._merged_weight(index, group)}
+        return self._latest_weight[index]
+
+    def _merged_weight(self, index: int, group: Group) -> Operand:
         geometry, width = self._geometry, self._geometry.block_channels
         own = self._weight[index * geometry.group.cout :][: group.cout]
         cin, *kernel = own.shape[1:]

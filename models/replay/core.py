@@ -50,6 +50,10 @@ class _TraceFullError(Exception):
 class Core:
     """Make every `mark` and `Ring` first, then call `execute` with the programs of all cores."""
 
+    _effects: Effects
+    _base: Effect
+    """What the body being recorded did up to its latest loop."""
+
     def __init__(self, mode: ReplayMode, step_floor_cycles: int = 0) -> None:
         self.moves_data = False
         """True while the program should move real values too."""

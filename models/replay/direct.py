@@ -43,9 +43,9 @@ def input_gradient(dy: Operand, weight: Operand, axes: Sequence[Axis], groups: i
 def weight_gradient(x: Operand, dy: Operand, axes: Sequence[Axis]) -> Values:
     dw = np.zeros((dy.shape[1], x.shape[1], *(axis.kernel for axis in axes)), np.float32)
     summed = (0, 2, 3, 4)
-    for tap, in_x, in_y in _meetings(x.shape, dy.shape, axes):
+    for (depth, row, column), in_x, in_y in _meetings(x.shape, dy.shape, axes):
         factors = dy[in_y].astype(np.float32), x[in_x].astype(np.float32)
-        dw[..., *tap] += np.tensordot(*factors, (summed, summed))
+        dw[..., depth, row, column] += np.tensordot(*factors, (summed, summed))
     return dw
 
 
@@ -62,7 +62,8 @@ def matrix_product(a: Operand, b: Operand) -> Values:
 
 def _matrices(weight: Operand, tap: tuple[int, ...], groups: int) -> Values:
     """One tap as [group, output channel, input channel]."""
-    return weight[..., *tap].astype(np.float32).reshape(groups, -1, weight.shape[1])
+    depth, row, column = tap
+    return weight[..., depth, row, column].astype(np.float32).reshape(groups, -1, weight.shape[1])
 
 
 def _columns(part: NDArray[np.int8], groups: int) -> Values:
