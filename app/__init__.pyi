@@ -20,7 +20,7 @@ from .models.problem import (
 from .options import Options
 from .pareto import Front, pareto_front
 from .records import BadRecord, Record
-from .replaying import replay
+from .replaying import Replayed, replay
 from .report.page import write_report
 from .results import Solution, Verdict
 from .solving import cpsat_model, solve
@@ -45,6 +45,7 @@ __all__ = [
     "Options",
     "Problem",
     "Record",
+    "Replayed",
     "Slice",
     "Solution",
     "Verdict",

@@ -27,7 +27,8 @@ class Rule(NamedTuple):
 
     def at_most(self, what: str, value: Num, limit: Num, when: Num = True) -> "Check":
         message = what + " is {value}, above the limit of {limit}"
-        return self.check(value <= limit, message, when, value=value, limit=limit)
+        check = self.check(value <= limit, message, when, value=value, limit=limit)
+        return check._replace(nearest=(value,))
 
     def within(self, what: str, value: int, low: int, high: int | None = None) -> "Check":
         allowed = f"below {low}" if high is None else f"outside {low} to {high}"
@@ -52,12 +53,14 @@ class Check(NamedTuple):
     holds: Num
     message: str
     numbers: Mapping[str, Num]
+    nearest: tuple[Num, ...] = ()
+    """Where nothing fits, the tiling shown is one in which the largest of these is least."""
 
 
 def violations(checks: Iterable[Check]) -> list[Violation]:
     """The first failure of each broken rule, for checks made on plain integers."""
     found: dict[str, Violation] = {}
-    for rule, holds, message, numbers in checks:
+    for rule, holds, message, numbers, _ in checks:
         if not holds and rule.name not in found:
             found[rule.name] = Violation(rule.name, message.format_map(numbers))
     return list(found.values())

@@ -24,11 +24,13 @@ class Limit(NamedTuple):
         return f"{name}=" + ":".join("" if end is None else str(end) for end in self)
 
     def check(self, name: str, value: Num) -> Check:
-        holds = all_of(
-            self.low is None or value >= self.low, self.high is None or value <= self.high
-        )
+        misses = [] if self.low is None else [self.low - value]
+        misses += [] if self.high is None else [value - self.high]
         rule = Rule(self.describe(name), "A limit set by the user.", f"loosen the limit on {name}")
-        return rule.check(holds, name + " is {found}", found=value)
+        check = rule.check(
+            all_of(*(miss <= 0 for miss in misses)), name + " is {found}", found=value
+        )
+        return check._replace(nearest=tuple(misses))
 
 
 class Formulation:
