@@ -1,0 +1,130 @@
+"""A tiling applied to a problem: the sizes and counts that rules, costs and counters share."""
+
+from functools import cached_property
+
+from tilesat.models.backprop_filter.channels import Passes, channel_axes, passes
+from tilesat.models.backprop_filter.cuts import cut
+from tilesat.models.backprop_filter.geometry import BLOCK_BYTES, RESULT_BYTES, Geometry
+from tilesat.models.backprop_filter.rows import RowChunks
+from tilesat.models.backprop_filter.tiling import Tiling
+from tilesat.models.expr import (
+    Num,
+    any_of,
+    ceil_div,
+    excess,
+    implied,
+    maximum,
+    minimum,
+    not_,
+    round_up,
+    where,
+)
+
+
+class Nest:
+    def __init__(self, geometry: Geometry, tiling: Tiling[Num]) -> None:
+        self.geometry, self.tiling = geometry, tiling
+        self.dy, self.x = channel_axes(geometry, tiling)
+        self.dy_chunk = implied(tiling.dy_steps * tiling.step_k, at_most=self._dy_room())
+        self._x_rows = self._x_room()
+        x_chunk = implied(
+            tiling.x_steps * tiling.step_k,
+            at_most=self._x_rows * geometry.out_width + tiling.step_k - 1,
+        )
+        self.rows = RowChunks(geometry, tiling.slice_rows, x_chunk)
+        self.positions = self.rows.slices.full * geometry.out_width
+        """Of a full slice."""
+        self.steps = cut(self.positions, tiling.step_k)
+        self.row_slices = implied(self.rows.slices.count, at_least=self._fewest_row_slices())
+        self.plane_rows = implied(
+            self.rows.slices.count * self.rows.slices.full, at_least=geometry.out_height
+        )
+        """Output rows of a plane whose last slice is made full."""
+        self.plane_positions = self.plane_rows * geometry.out_width
+        self.channel_slices = self.dy.slices.count * self.x.slices.count
+        self.calls = geometry.planes * self.row_slices * self.channel_slices
+
+    def _dy_room(self) -> Num:
+        """The longest chunk of dy that L1 allows."""
+        tiling = self.tiling
+        per_position = tiling.dy_slots * tiling.dy_group * tiling.tile_m
+        return self.geometry.chip.l1_bytes // self.geometry.element_bytes // per_position
+
+    def _x_room(self) -> Num:
+        """No chunk of x that fits L1 covers more output rows."""
+        geometry, height = self.geometry, self.geometry.height
+        room = geometry.chip.l1_bytes // geometry.row_bytes // (self.tiling.x_slots * self.x.held)
+        inside, at_top = (
+            excess(room + height.stride + pad, height.window) // height.stride
+            for pad in (0, height.pad_before)
+        )
+        # In a tall image some chunk meets no padding, wherever the slices are cut.
+        margin = 2 * geometry.padded_rows + ceil_div(height.pad_after, height.stride) + 3
+        tall = 3 * at_top + margin <= geometry.out_height
+        return where(room < height.size, where(tall, inside, at_top), geometry.out_height)
+
+    def _fewest_row_slices(self) -> Num:
+        geometry, tiling = self.geometry, self.tiling
+        by_dy = ceil_div(geometry.positions, tiling.dy_slots * self._dy_room())
+        by_x = ceil_div(geometry.out_height, tiling.x_slots * self._x_rows)
+        return maximum(tiling.dy_resident * by_dy, tiling.x_resident * by_x)
+
+    @cached_property
+    def fewest_x_chunks(self) -> Num:
+        """In a plane, for any legal tiling."""
+        return maximum(ceil_div(self.geometry.out_height, self._x_rows), self.row_slices)
+
+    def passes(self, dy_resident: Num, x_resident: Num) -> tuple[Passes, Passes]:
+        """Those of dy and of x."""
+        x_is_outer = self.tiling.x_is_outer
+        return (
+            passes(self.dy, self.x, dy_resident, not_(x_is_outer)),
+            passes(self.x, self.dy, x_resident, x_is_outer),
+        )
+
+    @cached_property
+    def full_passes(self) -> tuple[Passes, Passes]:
+        return self.passes(self.tiling.dy_resident, self.tiling.x_resident)
+
+    @cached_property
+    def last_passes(self) -> tuple[Passes, Passes]:
+        """The last row slice may be short enough to stay in L1 where the others are not."""
+        tiling, positions = self.tiling, self.rows.slices.last * self.geometry.out_width
+        shorter = self.rows.slices.last < self.rows.slices.full
+        return self.passes(
+            any_of(tiling.dy_resident, shorter * (positions <= tiling.dy_slots * self.dy_chunk)),
+            any_of(tiling.x_resident, shorter * (positions <= tiling.x_slots * self.rows.length)),
+        )
+
+    @property
+    def x_peak(self) -> Num:
+        """Elements of the largest chunk of x: the best bl1Bound."""
+        row = self.geometry.block_channels * self.geometry.width.size
+        return row * self.x.held * self.rows.peak
+
+    @property
+    def l1_bytes(self) -> Num:
+        geometry, tiling = self.geometry, self.tiling
+        dy = tiling.dy_slots * tiling.dy_group * tiling.tile_m * tiling.dy_steps * tiling.step_k
+        x = tiling.x_slots * round_up(tiling.x_slot_elements, geometry.block_channels)
+        return geometry.element_bytes * (dy + x)
+
+    @property
+    def l0_bytes(self) -> tuple[Num, Num]:
+        """Of L0A and L0B: the largest step that occurs, in both halves with ping-pong."""
+        line = (1 + self.tiling.pingpong) * round_up(self.steps.full, 16)
+        dy, x = (
+            line * round_up(minimum(axis.tile, axis.slices.full * axis.taps), 16 // axis.block)
+            for axis in (self.dy, self.x)
+        )
+        return BLOCK_BYTES * dy, BLOCK_BYTES * x
+
+    @property
+    def l0c_bytes(self) -> Num:
+        return RESULT_BYTES * self.tiling.l0c_slots * (self.tiling.tile_m * self.tiling.tile_n)
+
+    @property
+    def sum_bytes(self) -> int:
+        """What each row slice of each plane adds to the result."""
+        geometry = self.geometry
+        return RESULT_BYTES * geometry.padded_cout * geometry.padded_cin * geometry.taps

@@ -1,0 +1,33 @@
+"""What to know before acting on a weight gradient's tiling."""
+
+from collections.abc import Iterator
+
+from tilesat.models.backprop_filter.admission import WIDEST_TILED_KERNEL
+from tilesat.models.backprop_filter.geometry import Geometry
+from tilesat.models.expr import align
+
+_SUBSTANTIAL_SHARE = 0.7
+
+
+def notes(geometry: Geometry) -> Iterator[str]:
+    yield "CANN does not officially support hand-made tilings in its high-level API."
+    if geometry.problem.dtype == "float32":
+        yield "float32 gradients rest on less evidence: CANN's manual does not list the type."
+    if geometry.width.kernel > WIDEST_TILED_KERNEL:
+        yield f"No kernel wider than {WIDEST_TILED_KERNEL} was checked against CANN's code."
+    if not geometry.planes:
+        yield "Every depth tap meets only padding, so the gradient is zero and no call is made."
+    elif (share := geometry.useful_macs / geometry.cube_macs) < _SUBSTANTIAL_SHARE:
+        causes = ", ".join(_padding(geometry))
+        yield f"Whatever the tiling, only {100 * share:.2g}% of the cube's work is useful: {causes}."
+
+
+def _padding(geometry: Geometry) -> Iterator[str]:
+    block = geometry.block_channels
+    for what, size, granule in (
+        ("cin", geometry.problem.cin, block if geometry.taps > 1 else 16),
+        ("cout", geometry.problem.cout, 16),
+        ("the plane", geometry.positions, block),
+    ):
+        if size % granule:
+            yield f"{what} is padded from {size} to {align(size, granule)}"
