@@ -7,7 +7,7 @@ from typing import Any
 from tilesat.formats.bank_fields import DTYPE_CODES, dtype_named, integers, require_same_key
 from tilesat.models.expr import align
 from tilesat.models.problem import Gemm
-from tilesat.records import Record
+from tilesat.records import Record, with_unrounded_k
 
 _ND = 2
 _LAYOUTS = {_ND: "ND", 29: "NZ"}
@@ -88,9 +88,8 @@ def read_entry(entry: Mapping[str, Any]) -> Record:
     if key["out_dtype"] != key["a_dtype"]:
         problem = problem.replace(out_dtype=dtype_named("out_dtype", key["out_dtype"]))
     unaligned = [size for size in "mnk" if not key[f"{size}_align_flag"]]
-    if "k" in unaligned and 0 < problem.k - tiling["singleCoreK"] < _granule(problem, "k"):
-        # The base kernel takes all of K at once, so the tiling tells what was rounded.
-        problem = problem.replace(k=tiling["singleCoreK"])
+    if "k" in unaligned:
+        problem = with_unrounded_k(problem, tiling)
     formats = {"a": key["a_format"], "b": key["b_format"], "c": key["out_format"]}
     layout = {operand: _LAYOUTS.get(code, code) for operand, code in formats.items()}
     return Record(problem, tiling, extras={"layout": {**layout, "unaligned": unaligned}})

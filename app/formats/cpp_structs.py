@@ -26,7 +26,7 @@ class Filling(NamedTuple):
     """What the caller needs and the structs have no member for."""
 
 
-_LAUNCH_FIELDS = (*DIM_FIELDS, "blockDim", "usedCoreNum")
+_LAUNCH_FIELDS = (*DIM_FIELDS, "blockDim")
 _RUN_INFO_SIZES = {
     "cin": "orgCi",
     "din": "orgDi",

@@ -65,10 +65,6 @@ STRUCTS = {
     "width howo mTileNums mTailNums",
     "GemmTiling": BASIC + "dtypeSize kHasTailEle kTailEle",
 }
-LAUNCH = {
-    "Conv3DBackpropInputTilingData": ["blockDim"],
-    "Conv3DBackpropFilterTilingData": ["usedCoreNum"],
-}
 DECLARATIONS = {"blockSize": "const unsigned blockSize = 16;", "loopMode": "LoopMode loopMode;"}
 SHAPE = {"cin": 32, "cout": 48, "input": (4, 9, 11), "kernel": (1, 2, 3), "pad": (0, 0, 0, 1, 2, 1)}
 SLICE = Conv3d(single_core=Slice(48, 2, 32), **SHAPE)
@@ -133,7 +129,7 @@ def filled(folder, record, *structs, constants=()):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_the_struct_holds_exactly_the_tiling(tmp_path, record, struct):
-    constants = LAUNCH.get(struct, [])
+    constants = ["blockDim"] if "Backprop" in struct else []
     tiling, values, launch = filled(tmp_path, record, struct, constants=constants)
     assert values | launch == tiling
 
