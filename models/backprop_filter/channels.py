@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tilesat.models.backprop_filter.cuts import Covering, cover, cut
 from tilesat.models.backprop_filter.geometry import Geometry
 from tilesat.models.backprop_filter.tiling import Tiling
-from tilesat.models.expr import Num, cdiv, ceil_div, implied, maximum, minimum, where
+from tilesat.models.expr import Num, cdiv, ceil_div, maximum, minimum, where
 
 
 class Channels:
@@ -40,7 +40,7 @@ class Channels:
     @cached_property
     def tiles(self) -> Num:
         fewest = maximum(self.tiles_in(self.blocks), self.slices.count)
-        return implied(self.slices.total(self.tiles_in), at_least=fewest)
+        return maximum(self.slices.total(self.tiles_in), fewest)
 
     @cached_property
     def whole_tiles(self) -> Num:
@@ -48,7 +48,7 @@ class Channels:
 
     @cached_property
     def groups(self) -> Num:
-        return implied(self.slices.total(self.groups_in), at_least=self.slices.count)
+        return maximum(self.slices.total(self.groups_in), self.slices.count)
 
     @cached_property
     def fractals(self) -> Num:
@@ -56,7 +56,7 @@ class Channels:
         if self.block == 16:
             return self.blocks * self.taps
         padded = self.slices.total(lambda blocks: ceil_div(blocks * self.taps, 2))
-        return implied(padded, at_least=cdiv(self.blocks * self.taps, 2))
+        return maximum(padded, cdiv(self.blocks * self.taps, 2))
 
     @cached_property
     def grouped(self) -> Num:
@@ -64,7 +64,7 @@ class Channels:
         if self.taps == 1:
             return self.blocks
         loaded = self.slices.total(lambda blocks: self.covering(blocks).total)
-        return implied(loaded, at_least=self.blocks)
+        return maximum(loaded, self.blocks)
 
     @cached_property
     def streamed(self) -> Num:
@@ -72,7 +72,7 @@ class Channels:
         if self.taps > 1:
             alone = self.slices.total(lambda blocks: Covering(blocks, self.taps, self.tile).total)
             fewest = maximum(alone, self.blocks, self.tiles)
-        return implied(self.slices.total(self.streamed_in), at_least=fewest)
+        return maximum(self.slices.total(self.streamed_in), fewest)
 
     @cached_property
     def held(self) -> Num:

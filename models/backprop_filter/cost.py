@@ -8,7 +8,7 @@ from tilesat.models.backprop_filter.stalls import stalls
 from tilesat.models.backprop_filter.steps import Steps
 from tilesat.models.backprop_filter.tiling import Tiling
 from tilesat.models.costgraph import Buffer, Cost, CostGraph, Place
-from tilesat.models.expr import Num, excess, maximum, where
+from tilesat.models.expr import Num, excess, maximum, not_, total, where
 from tilesat.models.timing import Pipe, Timing
 
 
@@ -29,7 +29,11 @@ def cost(geometry: Geometry, tiling: Tiling[Num]) -> Cost:
     fetching_leads = graph.busy(Pipe.MTE2) + steps.last_product + steps.mean_write
     before_writes = where(tiling.l0c_slots > 1, steps.mean_tile, steps.core_cube)
     writing_leads = opening + steps.fill + before_writes + steps.core_writes
-    calls = maximum(compute_leads, fetching_leads, writing_leads) if geometry.planes else 0
+    # Nothing runs while a lone slot is refilled.
+    taking_turns = steps.core_run + total(not_(f.double) * f.core_cycles for f in (dy, x))
+    taking_turns += steps.mean_write
+    longest = maximum(compute_leads, fetching_leads, writing_leads, taking_turns)
+    calls = longest if geometry.planes else 0
 
     l0a, l0b = nest.l0_bytes
     buffers = (

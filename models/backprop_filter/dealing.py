@@ -5,7 +5,7 @@ each core takes a contiguous run. So the first core is the busiest, and its slic
 """
 
 from tilesat.models.backprop_filter.nest import Nest
-from tilesat.models.expr import Num, cdiv, ceil_div, implied, maximum, minimum
+from tilesat.models.expr import Num, cdiv, ceil_div, maximum, minimum
 
 # A core's share of the planes is a fixed-point number that is exact for most core counts.
 _GRAIN = 120
@@ -31,14 +31,14 @@ class Share:
             columns * dy.slices.full, whole
         )
         self._row_slices = nest.row_slices
-        self._planes = implied(
+        self._planes = maximum(
             ceil_div(self._unit * blocks, whole * nest.row_slices),
-            at_least=ceil_div(self._unit * geometry.planes, cores),
+            ceil_div(self._unit * geometry.planes, cores),
         )
 
     def of_plane(self, amount: Num) -> Num:
         return amount * self._planes // self._unit
 
-    def of_slice(self, amount: Num, least_in_plane: Num | None = None) -> Num:
+    def of_slice(self, amount: Num) -> Num:
         """For an amount of one row slice, over all channel slices."""
-        return self.of_plane(implied(amount * self._row_slices, at_least=least_in_plane))
+        return self.of_plane(amount * self._row_slices)

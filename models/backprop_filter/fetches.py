@@ -23,6 +23,8 @@ from tilesat.models.expr import (
 class Fetch(NamedTuple):
     """One operand in a full row slice, over all channel slices."""
 
+    core_cycles: Num
+    """Unlike the others, over all the work of the busiest core."""
     passes: Num
     chunks: Num
     """In a pass."""
@@ -40,16 +42,12 @@ class Fetch(NamedTuple):
 
 def fetch_dy(nest: Nest, share: Share, graph: CostGraph) -> Fetch:
     geometry, tiling, link = nest.geometry, nest.tiling, graph.timing.gm_read
-    passes, last = nest.full_passes[0], nest.last_passes[0]
+    passes = nest.full_passes[0]
     chunks, length = ceil_div(nest.positions, nest.dy_chunk), minimum(nest.dy_chunk, nest.positions)
     split = geometry.positions - length > UINT16
     copies = where(split, passes.blocks, passes.count)
-    plane_chunks = implied(
-        nest.row_slices * chunks, at_least=ceil_div(geometry.positions, nest.dy_chunk)
-    )
-    last_positions = nest.rows.slices.last * geometry.out_width
-    moved = passes.blocks * (geometry.positions - last_positions) + last.blocks * last_positions
-    graph.move(
+    plane_chunks = maximum(nest.row_slices * chunks, ceil_div(geometry.positions, nest.dy_chunk))
+    core_cycles = graph.move(
         "dy",
         Place.L2,
         Place.L1,
@@ -57,7 +55,7 @@ def fetch_dy(nest: Nest, share: Share, graph: CostGraph) -> Fetch:
         share.of_plane(BLOCK_BYTES * passes.blocks * nest.plane_positions),
         share.of_plane(copies * plane_chunks),
         bursts=share.of_plane(passes.blocks * plane_chunks),
-        chip_bytes=BLOCK_BYTES * geometry.planes * _in_plane(moved, last, geometry.positions),
+        chip_bytes=BLOCK_BYTES * geometry.planes * _dy_traffic(nest),
     )
     cycles = link.cycles(
         BLOCK_BYTES * passes.blocks * nest.positions, copies * chunks, passes.blocks * chunks
@@ -78,7 +76,15 @@ def fetch_dy(nest: Nest, share: Share, graph: CostGraph) -> Fetch:
     clashes = _clashes(nest.dy, nest.x, passes, chunks, is_outer)
     mean_first = first // passes.count
     return Fetch(
-        passes.count, chunks, tiling.dy_steps, cycles, mean_first, opening, double, clashes
+        core_cycles,
+        passes.count,
+        chunks,
+        tiling.dy_steps,
+        cycles,
+        mean_first,
+        opening,
+        double,
+        clashes,
     )
 
 
@@ -90,7 +96,7 @@ def fetch_x(nest: Nest, share: Share, graph: CostGraph) -> Fetch:
     unloaded = (rows.slices.count <= 2) * padding
     slice_rows = excess(rows.unpadded(rows.full.total, chunks), unloaded // rows.slices.count)
     plane_chunks = implied(nest.row_slices * chunks, at_least=nest.fewest_x_chunks)
-    covered = implied(nest.row_slices * rows.full.total, at_least=nest.plane_rows)
+    covered = maximum(nest.row_slices * rows.full.total, nest.plane_rows)
     plane_rows = excess(rows.unpadded(maximum(covered, plane_chunks), plane_chunks), unloaded)
     first_rows = minimum(geometry.span(minimum(rows.full.each, rows.slices.full)), height.size)
     row_wise = is_row_wise(geometry, first_rows)
@@ -100,7 +106,7 @@ def fetch_x(nest: Nest, share: Share, graph: CostGraph) -> Fetch:
         bursts = blocks * where(row_wise, loaded, loads)
         return link.cycles(geometry.row_bytes * blocks * loaded, copies * loads, bursts)
 
-    graph.move(
+    core_cycles = graph.move(
         "x",
         Place.L2,
         Place.L1,
@@ -113,6 +119,7 @@ def fetch_x(nest: Nest, share: Share, graph: CostGraph) -> Fetch:
     first_rows = excess(first_rows, (rows.slices.count <= 1) * height.pad_before)
     first_rows = where(chunks > 1, first_rows, slice_rows)
     return Fetch(
+        core_cycles,
         passes.count,
         chunks,
         tiling.x_steps,
@@ -124,17 +131,27 @@ def fetch_x(nest: Nest, share: Share, graph: CostGraph) -> Fetch:
     )
 
 
-def _in_plane(moved: Num, last: Passes, per_pass: Num) -> Num:
-    """No row slice has fewer passes than the last."""
-    return implied(moved, at_least=last.blocks * per_pass)
+def _dy_traffic(nest: Nest) -> Num:
+    """Positions of single channel blocks that one plane loads."""
+    geometry, full, last = nest.geometry, nest.full_passes[0], nest.last_passes[0]
+    in_last = nest.rows.slices.last * geometry.out_width
+    room = nest.tiling.dy_slots * nest.dy_chunk
+    return _over_row_slices(full, last, geometry.positions, in_last, room)
 
 
 def _x_traffic(nest: Nest) -> Num:
     """Rows of single channel blocks that one plane loads."""
-    full, last, rows = nest.full_passes[1], nest.last_passes[1], nest.rows
+    geometry, full, last, rows = nest.geometry, nest.full_passes[1], nest.last_passes[1], nest.rows
     loaded = implied(rows.total, at_least=rows.fewest(nest.fewest_x_chunks))
-    in_others = excess(loaded, rows.of_last_slice)
-    return last.blocks * loaded + excess(full.blocks, last.blocks) * in_others
+    padding = geometry.height.pad_before + geometry.height.pad_after
+    room = geometry.chip.l1_bytes // geometry.row_bytes // nest.x.held + 2 * padding
+    return _over_row_slices(full, last, loaded, rows.of_last_slice, room)
+
+
+def _over_row_slices(full: Passes, last: Passes, amount: Num, in_last: Num, room: Num) -> Num:
+    """The last slice has fewer passes than the others only if its part fits `room`."""
+    moved = last.blocks * amount + excess(full.blocks, last.blocks) * excess(amount, in_last)
+    return implied(moved, at_least=full.blocks * excess(amount, room))
 
 
 def _clashes(own: Channels, other: Channels, passes: Passes, chunks: Num, is_outer: Num) -> Num:

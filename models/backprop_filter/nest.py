@@ -26,18 +26,19 @@ class Nest:
         self.geometry, self.tiling = geometry, tiling
         self.dy, self.x = channel_axes(geometry, tiling)
         self.dy_chunk = implied(tiling.dy_steps * tiling.step_k, at_most=self._dy_room())
-        self._x_rows = self._x_room()
+        self.x_rows = self._x_room()
+        """No chunk of x that fits L1 covers more output rows."""
         x_chunk = implied(
             tiling.x_steps * tiling.step_k,
-            at_most=self._x_rows * geometry.out_width + tiling.step_k - 1,
+            at_most=self.x_rows * geometry.out_width + tiling.step_k - 1,
         )
         self.rows = RowChunks(geometry, tiling.slice_rows, x_chunk)
         self.positions = self.rows.slices.full * geometry.out_width
         """Of a full slice."""
         self.steps = cut(self.positions, tiling.step_k)
         self.row_slices = implied(self.rows.slices.count, at_least=self._fewest_row_slices())
-        self.plane_rows = implied(
-            self.rows.slices.count * self.rows.slices.full, at_least=geometry.out_height
+        self.plane_rows = maximum(
+            self.rows.slices.count * self.rows.slices.full, geometry.out_height
         )
         """Output rows of a plane whose last slice is made full."""
         self.plane_positions = self.plane_rows * geometry.out_width
@@ -46,12 +47,17 @@ class Nest:
 
     def _dy_room(self) -> Num:
         """The longest chunk of dy that L1 allows."""
-        tiling = self.tiling
-        per_position = tiling.dy_slots * tiling.dy_group * tiling.tile_m
-        return self.geometry.chip.l1_bytes // self.geometry.element_bytes // per_position
+        geometry, tiling, height = self.geometry, self.tiling, self.geometry.height
+        top = geometry.input_row(min(geometry.padded_rows, geometry.out_height - 1))
+        one_window = max(min(top + height.window, height.size) - max(top, 0), 0)
+        x_slot = maximum(
+            geometry.element_bytes * tiling.x_slot_elements,
+            geometry.row_bytes * one_window * self.x.held,
+        )
+        left = excess(geometry.chip.l1_bytes, tiling.x_slots * x_slot) // geometry.element_bytes
+        return left // (tiling.dy_slots * tiling.dy_group * tiling.tile_m)
 
     def _x_room(self) -> Num:
-        """No chunk of x that fits L1 covers more output rows."""
         geometry, height = self.geometry, self.geometry.height
         room = geometry.chip.l1_bytes // geometry.row_bytes // (self.tiling.x_slots * self.x.held)
         inside, at_top = (
@@ -66,13 +72,13 @@ class Nest:
     def _fewest_row_slices(self) -> Num:
         geometry, tiling = self.geometry, self.tiling
         by_dy = ceil_div(geometry.positions, tiling.dy_slots * self._dy_room())
-        by_x = ceil_div(geometry.out_height, tiling.x_slots * self._x_rows)
+        by_x = ceil_div(geometry.out_height, tiling.x_slots * self.x_rows)
         return maximum(tiling.dy_resident * by_dy, tiling.x_resident * by_x)
 
     @cached_property
     def fewest_x_chunks(self) -> Num:
         """In a plane, for any legal tiling."""
-        return maximum(ceil_div(self.geometry.out_height, self._x_rows), self.row_slices)
+        return maximum(ceil_div(self.geometry.out_height, self.x_rows), self.row_slices)
 
     def passes(self, dy_resident: Num, x_resident: Num) -> tuple[Passes, Passes]:
         """Those of dy and of x."""

@@ -34,7 +34,9 @@ def stalls(dy: Fetch, x: Fetch, steps: Steps) -> Stalls:
     dy_mean = floor_div(excess(dy.cycles, dy.passes * dy.first_cycles), dy_later)
     x_mean = floor_div(excess(x.cycles, x.passes * x.first_cycles), x_later)
     together = minimum(dy_later, x_later)
-    within = together * wait(dy_mean, x_mean, use, dy.double, x.double)
+    # The longer chunk of x need not wait for dy's slot, so it can start as soon as the queue is free.
+    early = dy.double * minimum(excess(use, dy_mean), excess(x_use, use))
+    within = together * wait(dy_mean, x_mean, use + early, dy.double, x.double)
     within += excess(dy_later, together) * alone(dy_mean, use, dy.double)
     within += excess(x_later, together) * alone(x_mean, use, x.double)
 

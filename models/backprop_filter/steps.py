@@ -5,7 +5,16 @@ from tilesat.models.backprop_filter.dealing import Share
 from tilesat.models.backprop_filter.geometry import SMALL_MMAD
 from tilesat.models.backprop_filter.nest import Nest
 from tilesat.models.costgraph import CostGraph, Place
-from tilesat.models.expr import Num, ceil_div, excess, floor_div, implied, maximum, minimum, total, where
+from tilesat.models.expr import (
+    Num,
+    ceil_div,
+    excess,
+    floor_div,
+    maximum,
+    minimum,
+    total,
+    where,
+)
 from tilesat.models.timing import FRACTAL_BYTES, Timing
 
 
@@ -90,7 +99,7 @@ class Steps:
         block, slices = geometry.block_channels, nest.row_slices
 
         def in_plane(granule: Num, per_slice: Num) -> Num:
-            return implied(slices * per_slice, at_least=ceil_div(nest.plane_positions, granule))
+            return maximum(slices * per_slice, ceil_div(nest.plane_positions, granule))
 
         count = in_plane(nest.tiling.step_k, steps.count)
         depth = lines = in_plane(block, ceil_div(nest.positions, block))
@@ -128,7 +137,7 @@ def _all_tiles(nest: Nest, timing: Timing) -> Tiles:
     small = total(
         of_m * of_n * (m * n < SMALL_MMAD) for m, of_m in _classes(dy) for n, of_n in _classes(x)
     )
-    small = implied(small, at_least=count * (nest.tiling.tile_m * nest.tiling.tile_n < SMALL_MMAD))
+    small = maximum(small, count * (nest.tiling.tile_m * nest.tiling.tile_n < SMALL_MMAD))
     rows, columns = dy.fractals * x.tiles, x.fractals * dy.tiles
     return Tiles(nest, timing, count, rows, columns, dy.fractals * x.fractals, small)
 
