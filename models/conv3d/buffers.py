@@ -88,3 +88,12 @@ def short_group_chunking(geometry: Geometry, tiling: Tiling[Num]) -> Chunking:
     fits = all_of(divides(tiling.step_k, input_chunk), divides(tiling.step_k, weight_chunk))
     step_k = where(any_of(tiling.bypass, fits), tiling.step_k, geometry.block_channels)
     return Chunking(step_k, input_chunk, weight_chunk)
+
+
+def several_steps(geometry: Geometry, tiling: Tiling[Num]) -> Num:
+    """Whether a tile of either kind of group takes more than one step, and so uses ping-pong."""
+    several = tiling.step_k < geometry.group.reduction
+    if geometry.short_group is None:
+        return several
+    short_step = short_group_chunking(geometry, tiling).step_k
+    return any_of(several, short_step < geometry.short_group.reduction)

@@ -2,7 +2,13 @@
 
 from math import prod
 
-from tilesat.models.conv3d.buffers import Chunking, prefetch, short_group_chunking, slots
+from tilesat.models.conv3d.buffers import (
+    Chunking,
+    prefetch,
+    several_steps,
+    short_group_chunking,
+    slots,
+)
 from tilesat.models.conv3d.geometry import Geometry
 from tilesat.models.conv3d.nest import Nest
 from tilesat.models.conv3d.overlap import nest_cycles
@@ -40,12 +46,10 @@ def cost(geometry: Geometry, tiling: Tiling[Num]) -> Cost:
 
 def _buffers(geometry: Geometry, tiling: Tiling[Num]) -> tuple[Buffer, ...]:
     chip, allocated = geometry.chip, slots(geometry, tiling)
-    several_steps = tiling.step_k < geometry.group.reduction
+    several = several_steps(geometry, tiling)
 
     def in_l0(side: Num, pingpong: Num) -> Num:
-        return (
-            geometry.element_bytes * (side * tiling.step_k) * (1 + all_of(pingpong, several_steps))
-        )
+        return geometry.element_bytes * (side * tiling.step_k) * (1 + all_of(pingpong, several))
 
     operands = (
         in_l0(tiling.tile_m, tiling.l0a_pingpong),

@@ -108,11 +108,11 @@ def _line_pixels(nest: Nest, block: Num, blocks: Num) -> Num:
         columns = row * width.stride + blocks * (width.window - width.stride)
         return min(height.size, height.window) * maximum(columns, 1)
     # Slices start at multiples of this within a row.
-    pitch = tabulate(lambda q, m: row if q == 1 else math.gcd(row, m), tiling.m_dim, tiling.core_m)
-    offset = tabulate(lambda q, step: row - step if q > 2 else 0, tiling.m_dim, pitch)
+    pitch = tabulate(lambda q, m: row if q == 1 else math.gcd(row, m), nest.m_parts, tiling.core_m)
+    offset = tabulate(lambda q, step: row - step if q > 2 else 0, nest.m_parts, pitch)
     aligned = blocks * gcd(minimum(block, nest.line_length), pitch)
     row_ends = (excess(nest.line_length, aligned) + offset) // row
-    clipped = tabulate(lambda q: _clipped_rows(geometry, q), tiling.m_dim)
+    clipped = tabulate(lambda q: _clipped_rows(geometry, q), nest.m_parts)
     rows = blocks * height.window + height.stride * row_ends - clipped
     return width.size * maximum(minimum(rows, blocks * height.size), 1)
 
@@ -211,11 +211,11 @@ def _most_planes(geometry: Geometry, depth_dim: int) -> int:
     return max(_real_planes(geometry.depth, part) for part in parts(geometry.out_depth, depth_dim))
 
 
-def _clipped_rows(geometry: Geometry, m_dim: int) -> int:
+def _clipped_rows(geometry: Geometry, m_parts: int) -> int:
     """Rows of padding that the busiest slice spans and so does not fetch."""
     height = geometry.height
     reach = (geometry.out_height - 1) * height.stride + height.window - height.pad_before
     above, below = height.pad_before, max(reach - height.size, 0)
     if geometry.slice is not None and geometry.slice.m < geometry.m_extent:
         return above
-    return {1: above + below, 2: min(above, below)}.get(m_dim, 0)
+    return {1: above + below, 2: min(above, below)}.get(m_parts, 0)

@@ -11,6 +11,7 @@ from tilesat.models.conv3d.cost import cost
 from tilesat.models.conv3d.counters import counters
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN, Geometry, Path
 from tilesat.models.conv3d.heuristic import baseline, heuristic
+from tilesat.models.conv3d.legality_instructions import walked_checks
 from tilesat.models.conv3d.loops import loop_nest
 from tilesat.models.conv3d.replay import replay
 from tilesat.models.conv3d.rules import POINTWISE_CIN, RULES
@@ -73,7 +74,7 @@ class Conv3dKernel(Kernel[Tiling[Num]]):
         return legality.checks(self.geometry, tiling)
 
     def walked_checks(self, tiling: Tiling[Num]) -> Iterable[Check]:
-        return legality.walked_checks(self.geometry, _plain(tiling))
+        return walked_checks(self.geometry, _plain(tiling))
 
     def derived_checks(self, fields: Fields, tiling: Tiling[Num]) -> Iterable[Check]:
         # A tiling without tails is a bank entry, whose tails the host takes from the padded cin.

@@ -39,8 +39,9 @@ class Nest:
         self.chip_nests = geometry.images * geometry.merged_groups
         self.chip_depths = geometry.out_depth if geometry.slice is None else geometry.slice.dout
         self.depth_parts = tabulate(part_count, geometry.out_depth, tiling.depth_dim)
-        cuts = (align(geometry.group.cout, 16), tiling.n_dim, geometry.m_extent, tiling.m_dim)
-        self.plane_parts = tabulate(lambda n, r, m, q: part_count(n, r) * part_count(m, q), *cuts)
+        self.m_parts = tabulate(part_count, geometry.m_extent, tiling.m_dim)
+        n_parts = tabulate(part_count, align(geometry.group.cout, 16), tiling.n_dim)
+        self.plane_parts = self.m_parts * n_parts
 
     def _block_n(self) -> Num:
         room = self.geometry.chip.l1_bytes // self.geometry.element_bytes

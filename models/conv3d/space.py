@@ -1,7 +1,8 @@
 """The forward kernel's variables."""
 
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, BLOCK_BYTES, Geometry
-from tilesat.models.conv3d.legality import LAST_M_START, keeps_depth_taps, shares_channels
+from tilesat.models.conv3d.legality_instructions import LAST_M_START, keeps_depth_taps
+from tilesat.models.conv3d.legality_split import shares_channels
 from tilesat.models.conv3d.split import part_count
 from tilesat.models.conv3d.tiling import DIM_FIELDS, Tiling, shares
 from tilesat.models.expr import (
@@ -22,83 +23,50 @@ from tilesat.models.space import Space
 
 
 def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
-    chip, reduction = geometry.chip, geometry.group.reduction
-    element, granule = geometry.element_bytes, geometry.step_granule
+    """In the order in which the screen decides them: the cores, L0, then L1."""
     split = space.choose_row("split", _splits(geometry, space))
     batch_dim, group_dim, depth_dim, n_dim, m_dim, core_cout, core_depth, core_m = split
     positions = geometry.out_width if geometry.hw_mode else core_m
-    whole_m, whole_n = round_up(positions, 16), round_up(core_cout, 16)
+    tile_n = _tile_side(geometry, space, "nL0", core_cout, geometry.weight_l0_bytes)
+    tile_m = _tile_side(geometry, space, "mL0", positions, geometry.input_l0_bytes)
 
-    tile_room = chip.l0c_bytes // 4
-    widest = min(
-        limits(whole_n)[1], tile_room // 16, geometry.weight_l0_bytes // (element * granule)
-    )
-    tile_n = space.multiples("nL0", 16, widest)
-    tallest = min(
-        limits(whole_m)[1], tile_room // 16, geometry.input_l0_bytes // (element * granule)
-    )
-    tile_m = space.multiples("mL0", 16, tallest)
-    space.require(tile_n <= whole_n)
-    space.require(tile_m <= whole_m)
-
-    devkit = geometry.target == ASC_DEVKIT
-    bypass = devkit or (not geometry.pointwise and space.flag("bypass"))
-    if geometry.pointwise and space.is_limited("bl1BypassFlag"):
-        bypass = space.flag("bypass")
+    # The asc-devkit kernel always bypasses L1 for the weight, and never ping-pongs L0.
+    full_kernel = geometry.target != ASC_DEVKIT
+    may_bypass = not geometry.pointwise or space.is_limited("bl1BypassFlag")
+    bypass = not full_kernel or (may_bypass and space.flag("bypass"))
     input_resident = space.flag("input resident")
-    weight_resident = not devkit and reduction % granule == 0 and space.flag("weight resident")
+    may_stay = full_kernel and geometry.group.reduction == geometry.padded_reduction
+    weight_resident = may_stay and space.flag("weight resident")
     space.require(not_(all_of(bypass, weight_resident)))
-    l0a_pingpong = not devkit and space.flag("L0A ping-pong")
-    l0b_pingpong = not devkit and _l0b_pingpong(space, bypass, l0a_pingpong)
+    l0a_pingpong = full_kernel and space.flag("L0A ping-pong")
+    l0b_pingpong = full_kernel and _l0b_pingpong(space, bypass, l0a_pingpong)
+    room = min(geometry.input_l0_bytes, geometry.weight_l0_bytes) // (16 * geometry.element_bytes)
+    step_k = space.multiples("kL0", geometry.step_granule, min(geometry.padded_reduction, room))
 
-    room = min(geometry.input_l0_bytes, geometry.weight_l0_bytes) // (element * 16)
-    step_k = space.multiples("kL0", granule, min(geometry.padded_reduction, room))
-
-    l0c_double = 2 * tile_m * tile_n <= tile_room
-    if not space.may_prune("pBufferFlag"):
-        l0c_double = space.flag("two L0C slots")
+    prune_flags = space.may_prune("pBufferFlag")
+    two_tiles_fit = 8 * (tile_m * tile_n) <= geometry.chip.l0c_bytes
+    l0c_double = two_tiles_fit if prune_flags else space.flag("two L0C slots")
     input_double = space.flag("two input slots")
-    weight_double = not devkit and space.flag("two weight slots")
-    if space.may_prune("pBufferFlag"):
-        space.require(not_(all_of(bypass, weight_double)))
-
+    weight_double = full_kernel and space.flag("two weight slots")
+    space.require(not_(all_of(prune_flags, bypass, weight_double)))
     slabs = _slabs(geometry, space, input_resident)
     n_first = space.flag("N first")
-
-    n_tiles = space.multiples("tiles per N block", 1, cdiv(limits(whole_n)[1], 16))
-    space.require((n_tiles - 1) * tile_n < whole_n)
-    space.require(implies(bypass, eq(n_tiles, 1)))
-    most_m = limits(whole_m)[1]
-    m_tiles = space.multiples(
-        "tiles per M block", 1, min(cdiv(most_m, 16), _most_block_tiles(geometry))
-    )
-    space.require((m_tiles - 1) * tile_m < whole_m)
-    bias_resident = (geometry.has_bias or space.is_limited("biasFullLoadFlag")) and space.flag(
-        "bias resident"
-    )
-
+    block_n = _block_n(space, tile_n, core_cout, bypass)
+    block_m = _block_m(geometry, space, tile_m, positions)
+    may_load_bias = geometry.has_bias or space.is_limited("biasFullLoadFlag")
+    bias_resident = may_load_bias and space.flag("bias resident")
     weight_chunk = _weight_chunk(geometry, space, step_k, bypass, weight_resident)
 
-    if not space.minds("traffic"):
+    space.prefer(bias_resident)
+    space.prefer(any_of(input_resident, block_m <= tile_m))
+    space.prefer(any_of(weight_resident, block_n <= tile_n))
+    if space.minds("traffic"):
+        space.decide_first(
+            *split, bypass, input_resident, weight_resident, n_first, block_n, block_m
+        )
+    else:
         space.prefer(input_double)
         space.prefer(any_of(weight_double, weight_resident, bypass))
-    space.prefer(bias_resident)
-    space.prefer(any_of(input_resident, eq(m_tiles, 1)))
-    space.prefer(any_of(weight_resident, eq(n_tiles, 1)))
-
-    if space.minds("traffic"):
-        residency = (bypass, input_resident, weight_resident, n_first)
-        space.decide_first(*split, *residency, tile_n, n_tiles, tile_m, m_tiles)
-
-    # Any block that covers the slice acts alike, so the smallest stands for them all.
-    block_m = minimum(m_tiles * tile_m, whole_m)
-    if geometry.hw_mode or space.is_limited("mAL1"):
-        covering = maximum(positions, tile_m, space.least("mAL1"))
-        block_m = where(m_tiles * tile_m < positions, m_tiles * tile_m, covering)
-    block_n = minimum(n_tiles * tile_n, whole_n)
-    if space.is_limited("nBL1"):
-        covering = maximum(whole_n, round_up(space.least("nBL1"), 16))
-        block_n = where(any_of(bypass, block_n < whole_n), block_n, covering)
 
     return Tiling(
         tile_m=tile_m,
@@ -127,10 +95,43 @@ def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
     )
 
 
-def _most_block_tiles(geometry: Geometry) -> int:
+def _tile_side(geometry: Geometry, space: Space, name: str, extent: Num, l0_bytes: int) -> Num:
+    padded = round_up(extent, 16)
+    in_l0 = l0_bytes // (geometry.element_bytes * geometry.step_granule)
+    in_l0c = geometry.chip.l0c_bytes // (4 * 16)
+    side = space.multiples(name, 16, min(limits(padded)[1], in_l0, in_l0c))
+    space.require(side <= padded)
+    return side
+
+
+def _whole_tiles(space: Space, name: str, tile: Num, extent: Num, most: int | None = None) -> Num:
+    """A block of whole tiles, none of which lies beyond `extent`."""
+    enough = cdiv(limits(extent)[1], 16)
+    tiles = space.multiples(name, 1, min(enough, most or enough))
+    space.require((tiles - 1) * tile < extent)
+    return tiles * tile
+
+
+def _block_n(space: Space, tile: Num, channels: Num, bypass: Num) -> Num:
+    """Blocks that cover the slice act alike, so the smallest that is allowed stands for all."""
+    block = _whole_tiles(space, "tiles per N block", tile, channels)
+    space.require(implies(bypass, block <= tile))
+    covering = round_up(channels, 16)
+    if not space.is_limited("nBL1"):
+        return minimum(block, covering)
+    asked_for = maximum(covering, round_up(space.least("nBL1"), 16))
+    return where(any_of(bypass, block < covering), block, asked_for)
+
+
+def _block_m(geometry: Geometry, space: Space, tile: Num, positions: Num) -> Num:
     if geometry.pointwise:
-        return geometry.chip.l1_bytes // (16 * BLOCK_BYTES)
-    return geometry.out_width if geometry.hw_mode else LAST_M_START // 16 + 1
+        most = max(geometry.chip.l1_bytes // (16 * BLOCK_BYTES), 1)
+    else:
+        most = None if geometry.hw_mode else LAST_M_START // 16 + 1
+    block = _whole_tiles(space, "tiles per M block", tile, positions, most)
+    if geometry.hw_mode or space.is_limited("mAL1"):
+        return where(block < positions, block, maximum(positions, tile, space.least("mAL1")))
+    return minimum(block, round_up(positions, 16))
 
 
 def _l0b_pingpong(space: Space, bypass: Num, l0a_pingpong: Num) -> Num:
@@ -188,7 +189,7 @@ def _splits(geometry: Geometry, space: Space) -> list[tuple[int, ...]]:
     for name, extent in zip(DIM_FIELDS, geometry.split_extents, strict=True):
         dims = list(range(1, cores + 1))
         # Of the dims that give equal shares, the smallest launches the fewest cores.
-        if not space.is_limited(name):
+        if space.may_prune(name):
             dims = [dim for dim in dims if part_count(extent, dim) == dim]
             if name == "nDim":
                 dims = [dim for dim in dims if shares_channels(geometry, dim)]

@@ -10,7 +10,7 @@ from tilesat.models.conv3d.counted_blocks import Block, depth_taps, live_chunks,
 from tilesat.models.conv3d.counters import counters
 from tilesat.models.conv3d.geometry import OPS_NN, Geometry
 from tilesat.models.conv3d.heuristic import baseline
-from tilesat.models.conv3d.legality import keeps_depth_taps
+from tilesat.models.conv3d.legality_instructions import keeps_depth_taps
 from tilesat.models.conv3d.split import parts
 from tilesat.models.conv3d.tiling import read
 from tilesat.models.problem import Conv3d, problem_from_record
