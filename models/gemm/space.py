@@ -4,17 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tilesat.models.chip import Chip
-from tilesat.models.expr import (
-    Num,
-    align,
-    cdiv,
-    ceil_div,
-    eq,
-    implies,
-    limits,
-    maximum,
-    where,
-)
+from tilesat.models.expr import Num, align, cdiv, ceil_div, eq, implies, limits, maximum, where
 from tilesat.models.gemm import buffers
 from tilesat.models.gemm.geometry import ACCUMULATOR_BYTES, Geometry
 from tilesat.models.gemm.tiling import A_NAMES, B_NAMES, SIDE_FIELDS, Side, Tiling

@@ -125,8 +125,7 @@ def test_bank_entries_are_judged_and_close_to_our_optimum():
     for line in shared_lines("hardware/tuned-tilings.jsonl"):
         if line["tiling"].get("tilingEnable", 2) <= 1:
             record = record_from_json(line)
-            # The bank's key rounds k up; the entry has the true one.
-            verdict = verify(record.problem.replace(k=record.tiling["singleCoreK"]), record.tiling)
+            verdict = verify(record.problem, record.tiling)
             rules.update(violation.rule for violation in verdict.violations)
             gaps += [verdict.gap] if verdict.legal else []
     assert rules == {"l1-depth": 2, "l0c-capacity": 1}
