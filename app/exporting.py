@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tilesat.assessment import assess
 from tilesat.formats import cpp
 from tilesat.formats.bank_entry import Entry, checked_entry, require_bankable
 from tilesat.formats.bank_file import merge
@@ -16,12 +15,11 @@ from tilesat.formats.files import write_atomically
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN
 from tilesat.models.errors import InputError, known_name
 from tilesat.models.problem import Problem
-from tilesat.models.registry import kernel_for
 from tilesat.options import Options
 from tilesat.parallel import attempt
 from tilesat.records import BadRecord, Record, tiling_fields
 from tilesat.results import TRUSTED_SPEEDUP, Solution
-from tilesat.solving import baseline_of, second_opinion, solve_record
+from tilesat.solving import compare_record, solve_record
 
 BANK, CPP = FORMATS = ("bank", "cpp")
 HEADER_NAME = "tilesat_tilings.h"
@@ -94,22 +92,7 @@ def candidate(record: Record, options: Options) -> Solution:
         if solution.interrupted:
             raise KeyboardInterrupt
         return solution
-    kernel = kernel_for(record.problem, record.chip, record.target)
-    solution = Solution(
-        record.problem,
-        kernel.chip,
-        record.target,
-        kernel.name,
-        options.objective,
-        status="feasible",
-        seconds=0,
-        ours=(ours := assess(kernel, record.tiling)),
-        baseline=baseline_of(kernel, _earlier_baseline(record)),
-        notes=kernel.notes(),
-    )
-    if ours.legal and options.replay:
-        return replace(solution, second_opinion=second_opinion(kernel, solution))
-    return solution
+    return compare_record(record, options, _earlier_baseline(record))
 
 
 def _earlier_baseline(record: Record) -> dict[str, int] | None:

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from tilesat import cache
-from tilesat.assessment import assess
+from tilesat.assessment import Costing, assess
 from tilesat.models.chip import Chip
 from tilesat.models.errors import InputError
 from tilesat.models.kernel import Fields, Kernel
@@ -42,32 +42,56 @@ def solve(
 def solve_record(record: Record, options: Options) -> Solution:
     started = time.perf_counter()
     kernel = kernel_for(record.problem, record.chip, record.target)
-    baseline = baseline_of(kernel, record.tiling)
+    solution = _unsolved(record, kernel, options, record.tiling)
     outcome = _cached_search(kernel, record.target, options)
-    solution = Solution(
+    solution = replace(solution, status=outcome.status, interrupted=outcome.interrupted)
+    if outcome.fields is None:
+        conflict = explain(kernel, limits_of(kernel, options))
+        solution = replace(solution, conflict=conflict.rules, message=conflict.message)
+    else:
+        fields = kernel.all_fields(kernel.read(outcome.fields))
+        solution = _compared(replace(solution, bound=outcome.bound), kernel, fields, options)
+    return replace(solution, seconds=time.perf_counter() - started)
+
+
+def compare_record(record: Record, options: Options, given_baseline: Fields | None) -> Solution:
+    """The record's own tiling in place of the optimum, beside the baseline. Nothing is searched."""
+    assert record.tiling is not None
+    kernel = kernel_for(record.problem, record.chip, record.target)
+    return _compared(
+        _unsolved(record, kernel, options, given_baseline), kernel, record.tiling, options
+    )
+
+
+def _unsolved(
+    record: Record, kernel: Kernel[Any], options: Options, given: Fields | None
+) -> Solution:
+    return Solution(
         record.problem,
         kernel.chip,
         record.target,
         kernel.name,
         options.objective,
-        outcome.status,
+        status="feasible",
         seconds=0,
-        baseline=baseline,
+        baseline=_baseline(kernel, given),
         notes=kernel.notes(),
-        interrupted=outcome.interrupted,
     )
-    if outcome.fields is None:
-        conflict = explain(kernel, limits_of(kernel, options))
-        solution = replace(solution, conflict=conflict.rules, message=conflict.message)
-    else:
-        ours = assess(kernel, kernel.all_fields(kernel.read(outcome.fields)))
-        solution = replace(solution, ours=ours, bound=outcome.bound)
-        if options.replay and not outcome.interrupted:
-            solution = replace(solution, second_opinion=second_opinion(kernel, solution))
-        if options.sensitivity and ours.costing and (theirs := solution.baseline_costing):
-            spread = sensitivity(ours.costing, theirs, record.target)
-            solution = replace(solution, sensitivity=spread)
-    return replace(solution, seconds=time.perf_counter() - started)
+
+
+def _compared(
+    solution: Solution, kernel: Kernel[Any], fields: Fields, options: Options
+) -> Solution:
+    judged = assess(kernel, fields)
+    solution = replace(solution, ours=judged)
+    ours, theirs = solution.costing, solution.baseline_costing
+    if ours is None or theirs is None or not judged.legal or solution.interrupted:
+        return solution
+    if options.replay and kernel.has_replay:
+        solution = replace(solution, second_opinion=_second_opinion(ours, theirs))
+    if options.sensitivity:
+        solution = replace(solution, sensitivity=sensitivity(ours, theirs, solution.target))
+    return solution
 
 
 def cpsat_model(
@@ -90,19 +114,16 @@ def limits_of(kernel: Kernel[Any], options: Options) -> dict[str, Limit]:
     return {name: Limit(*ends) for name, ends in ranges.items()}
 
 
-def baseline_of(kernel: Kernel[Any], given: Fields | None) -> Baseline | None:
+def _baseline(kernel: Kernel[Any], given: Fields | None) -> Baseline | None:
     answer = kernel.baseline()
     if answer is None:
         return None if given is None else Baseline(assess(kernel, given), origin="given")
     return Baseline(None if answer.tiling is None else assess(kernel, answer.tiling), answer.reason)
 
 
-def second_opinion(kernel: Kernel[Any], solution: Solution) -> SecondOpinion | None:
-    ours, theirs = solution.costing, solution.baseline_costing
-    if ours is None or theirs is None or not kernel.has_replay:
-        return None
+def _second_opinion(*costings: Costing) -> SecondOpinion:
     timing_only = ReplayMode(counters=False)
-    return SecondOpinion(*(kernel.replay(c.tiling, timing_only).cycles for c in (ours, theirs)))
+    return SecondOpinion(*(c.kernel.replay(c.tiling, timing_only).cycles for c in costings))
 
 
 def _cached_search(kernel: Kernel[Any], target: str | None, options: Options) -> Outcome:

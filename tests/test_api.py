@@ -65,7 +65,7 @@ def test_an_answer_that_fails_the_integer_check_is_never_returned(monkeypatch):
 
 def test_the_replay_can_overrule_the_model(monkeypatch):
     assert tilesat.solve(LAYER).worth_deploying
-    monkeypatch.setattr("tilesat.solving.second_opinion", lambda *_: SecondOpinion(100, 100))
+    monkeypatch.setattr("tilesat.solving._second_opinion", lambda *_: SecondOpinion(100, 100))
     solution = tilesat.solve(LAYER)
     assert solution.speedup > 1.5
     assert (solution.keep_baseline, solution.worth_deploying, solution.saved_us) == (True, False, 0)
