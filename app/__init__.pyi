@@ -1,6 +1,6 @@
-from .calibrating import calibrate
-from .estimating import estimate
-from .exporting import export
+from .calibrating import Calibration, calibrate
+from .estimating import Estimate, estimate
+from .exporting import ExportedLayer, export
 from .formats.chipfile import load_chip
 from .formats.read import read_records
 from .formats.torchmodule import from_torch
@@ -33,12 +33,15 @@ __all__ = [
     "CHIPS",
     "YARDSTICK",
     "BadRecord",
+    "Calibration",
     "Chip",
     "Conv2d",
     "Conv3d",
     "Conv3dBackpropFilter",
     "Conv3dBackpropInput",
     "Conv3dTranspose",
+    "Estimate",
+    "ExportedLayer",
     "Front",
     "Gemm",
     "InputError",

@@ -1,6 +1,7 @@
 """The entry point: picks the command, and turns errors into one line and an exit status."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
@@ -64,6 +65,8 @@ def _dispatch(words: Sequence[str]) -> int:
         return BAD_INPUT
     module, summary = COMMANDS[words[0]]
     command = import_module(f"tilesat.cli.{module}")
+    # The libraries just loaded stay for good; walking them would stall a solve now and then.
+    gc.freeze()
     parser = _Parser(prog=f"tilesat {words[0]}", description=summary, allow_abbrev=False)
     command.add_arguments(parser)
     status: int = command.run(parser.parse_intermixed_args(words[1:]))

@@ -1,6 +1,7 @@
 """Many layers as one table."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -28,7 +29,7 @@ def _table(*numeric: str, last: str) -> Table:
 def _names(record: Record) -> tuple[str, str]:
     problem = record.problem
     kind = "" if problem.op == "conv3d" else problem.op.removeprefix("conv3d_") + " "
-    return printable(problem.name or record.source), kind + problem.shape
+    return printable(problem.name or PurePath(record.source).name), kind + problem.shape
 
 
 def _measured_us(record: Record) -> float | None:
