@@ -7,7 +7,9 @@ from tilesat.formats import bank_conv3d, bank_matmul
 from tilesat.models.chip import chip_named
 from tilesat.models.conv3d.geometry import is_pointwise
 from tilesat.models.conv3d.tiling import DIM_FIELDS, FLAG_FIELDS, SIZE_FIELDS, SLICE_FIELDS
-from tilesat.models.problem import Conv3d, Gemm
+from tilesat.models.problem import Conv2d, Conv3d, Gemm
+from tilesat.models.registry import kernel_for
+from tilesat.training import gradients
 from tilesat.verifying import heuristic
 
 PROFILE_HEADER = (
@@ -96,6 +98,12 @@ def _bank_line(operator, key, knowledge):
     return json.dumps({"id": 1, "info_dict": key, "knowledge": knowledge, "op": operator})
 
 
+def _with_canns_tiling(problem):
+    kernel = kernel_for(problem)
+    fields = kernel.free_fields(kernel.read(kernel.baseline().tiling))
+    return json.dumps({"problem": problem.to_record(), "tiling": fields})
+
+
 @cache
 def text_samples():
     """The text of each sample, by its file name."""
@@ -119,7 +127,15 @@ def text_samples():
             "MatMulV3", 2.5, [("32,48", "ND"), ("3,4,16,16", "FRACTAL_NZ")], ("32,64", "ND")
         ),
     ]
+    other_paths = [
+        CONV.replace(groups=24, cout=24),
+        CONV.replace(kernel=1, stride=1, pad=0, cin=32, bias=True),
+        Conv2d(api="basic", cin=16, cout=32, input=(14, 14), kernel=3),
+        Gemm(api="basic", m=32, n=64, k=48),
+    ]
     return {
+        "paths.jsonl": "\n".join(map(_with_canns_tiling, other_paths)),
+        "gradients.jsonl": "\n".join(map(_with_canns_tiling, gradients(CONV))),
         "layers.jsonl": "\n".join(map(json.dumps, wrappers)),
         "layers.json": json.dumps(others, indent=1),
         "layers.csv": _CSV,
