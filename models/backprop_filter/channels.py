@@ -77,7 +77,8 @@ class Channels:
     @cached_property
     def held(self) -> Num:
         """The channel blocks of the largest group."""
-        return minimum(cover(self.group * self.tile, self.taps), self.slices.full)
+        widest = maximum(cover(self.group * self.tile, self.taps), cover(self.tile, self.taps))
+        return minimum(widest, self.slices.full)
 
 
 class Passes(NamedTuple):

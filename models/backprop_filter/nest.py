@@ -25,13 +25,12 @@ class Nest:
     def __init__(self, geometry: Geometry, tiling: Tiling[Num]) -> None:
         self.geometry, self.tiling = geometry, tiling
         self.dy, self.x = channel_axes(geometry, tiling)
+        self._height = minimum(tiling.slice_rows, geometry.out_height)
         self.dy_chunk = implied(tiling.dy_steps * tiling.step_k, at_most=self._dy_room())
         self.x_rows = self._x_room()
         """No chunk of x that fits L1 covers more output rows."""
-        x_chunk = implied(
-            tiling.x_steps * tiling.step_k,
-            at_most=self.x_rows * geometry.out_width + tiling.step_k - 1,
-        )
+        longest = self.x_rows * geometry.out_width + geometry.block_channels - 1
+        x_chunk = implied(tiling.x_chunk, at_most=longest)
         self.rows = RowChunks(geometry, tiling.slice_rows, x_chunk)
         self.positions = self.rows.slices.full * geometry.out_width
         """Of a full slice."""
@@ -50,16 +49,21 @@ class Nest:
         geometry, tiling, height = self.geometry, self.tiling, self.geometry.height
         top = geometry.input_row(min(geometry.padded_rows, geometry.out_height - 1))
         one_window = max(min(top + height.window, height.size) - max(top, 0), 0)
-        x_slot = maximum(
-            geometry.element_bytes * tiling.x_slot_elements,
-            geometry.row_bytes * one_window * self.x.held,
+        read = minimum(geometry.span(self._height), height.window * self._height)
+        whole_slice = excess(read, height.pad_before + height.pad_after)
+        rows = maximum(tiling.x_slots * one_window, tiling.x_resident * whole_slice)
+        x_bytes = maximum(
+            geometry.element_bytes * tiling.x_slots * tiling.x_slot_elements,
+            geometry.row_bytes * rows * self.x.held,
         )
-        left = excess(geometry.chip.l1_bytes, tiling.x_slots * x_slot) // geometry.element_bytes
+        left = excess(geometry.chip.l1_bytes, x_bytes) // geometry.element_bytes
         return left // (tiling.dy_slots * tiling.dy_group * tiling.tile_m)
 
     def _x_room(self) -> Num:
-        geometry, height = self.geometry, self.geometry.height
-        room = geometry.chip.l1_bytes // geometry.row_bytes // (self.tiling.x_slots * self.x.held)
+        geometry, tiling, height = self.geometry, self.tiling, self.geometry.height
+        dy = tiling.dy_resident * tiling.tile_m * self._height * geometry.out_width
+        left = excess(geometry.chip.l1_bytes, geometry.element_bytes * dy)
+        room = left // geometry.row_bytes // (tiling.x_slots * self.x.held)
         inside, at_top = (
             excess(room + height.stride + pad, height.window) // height.stride
             for pad in (0, height.pad_before)

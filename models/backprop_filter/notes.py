@@ -18,8 +18,8 @@ def notes(geometry: Geometry) -> Iterator[str]:
     if not geometry.planes:
         yield "Every depth tap meets only padding, so the gradient is zero and no call is made."
     elif (share := geometry.useful_macs / geometry.cube_macs) < _SUBSTANTIAL_SHARE:
-        causes = ", ".join(_padding(geometry))
-        yield f"Whatever the tiling, only {100 * share:.2g}% of the cube's work is useful: {causes}."
+        percent, causes = f"{100 * share:.2g}%", ", ".join(_padding(geometry))
+        yield f"Whatever the tiling, only {percent} of the cube's work is useful: {causes}."
 
 
 def _padding(geometry: Geometry) -> Iterator[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from tilesat.models.backprop_filter.geometry import Geometry
-from tilesat.models.expr import Num, all_of, cdiv, minimum
+from tilesat.models.expr import Num, align, all_of
 from tilesat.models.kernel import Fields, require_fields
 
 N = TypeVar("N", bound=Num, covariant=True)
@@ -36,9 +36,11 @@ class Tiling(Generic[N]):
     slice_cin: N
     slice_rows: N
     cores: N
+    # These follow from the others, but the solver may decide them long before.
+    x_chunk: N
+    """In positions, and no longer than it takes to cover a slice."""
     dy_resident: N
-    """Whether all chunks of a full slice fit the operand's slots. It follows from the others, but
-    the solver decides it long before them."""
+    """Whether all chunks of a full slice fit the operand's slots."""
     x_resident: N
 
     @property
@@ -81,18 +83,16 @@ def free_fields(tiling: Tiling[N]) -> dict[str, N]:
     return {name: getattr(tiling, member) for name, member in names.items()}
 
 
-def slice_positions(geometry: Geometry, slice_rows: Num) -> Num:
-    return minimum(slice_rows, geometry.out_height) * geometry.out_width
-
-
 def read(geometry: Geometry, fields: Fields) -> Tiling[int]:
     """Without `blockDim`, on all the chip's cores."""
     require_fields(fields, REQUIRED_FIELDS)
     members = {member: int(fields[name]) for name, member in REQUIRED_FIELDS.items()}
-    positions = slice_positions(geometry, members["slice_rows"])
+    positions = min(members["slice_rows"], geometry.out_height) * geometry.out_width
     for operand in ("dy", "x"):
         room = members[f"{operand}_slots"] * members[f"{operand}_steps"] * members["step_k"]
         members[f"{operand}_resident"] = int(positions <= room)
+    whole = align(positions, geometry.block_channels)
+    members["x_chunk"] = min(members["x_steps"] * members["step_k"], whole)
     return Tiling(**members, cores=int(fields.get(CORES_FIELD, geometry.chip.cores)))
 
 
@@ -113,7 +113,7 @@ def problem_fields(geometry: Geometry) -> dict[str, int]:
         "cin": problem.cin,
         "cout": problem.cout,
         "cin1G": geometry.cin_blocks,
-        "cout1G": cdiv(problem.cout, 16) * 16 // block,
+        "cout1G": align(problem.cout, 16) // block,
         **{k: v for names, sizes in per_axis.items() for k, v in zip(names, sizes, strict=True)},
         **dict.fromkeys(("group", "singleCoreBatch", "singleCoreGroup", "singleCoreDk"), 1),
         "channelSize": block,
