@@ -1,7 +1,7 @@
 """One channel axis of a plane, as slices, groups and tiles cut it."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from tilesat.models.backprop_filter.cuts import Covering, cover, cut
 from tilesat.models.backprop_filter.geometry import Geometry
@@ -12,8 +12,8 @@ from tilesat.models.expr import Num, cdiv, ceil_div, maximum, minimum, where
 class Channels:
     """Output channels (the rows of a tile) or input channels times taps (its columns).
 
-    Lengths count *columns* of one channel block each. Totals run over all slices, and each says
-    what it is at least, so that the screen can bound it before the slice is known.
+    Lengths count *columns* of one channel block each. Totals run over all slices. Their `maximum`
+    never changes a value: it lets the screen bound them before the slice is known.
     """
 
     def __init__(self, blocks: int, taps: int, block: int, size: Num, tile: Num, group: Num):
@@ -81,7 +81,8 @@ class Channels:
         return minimum(widest, self.slices.full)
 
 
-class Passes(NamedTuple):
+@dataclass(slots=True)
+class Passes:
     """An operand's passes through the positions of one row slice, over all channel slices."""
 
     count: Num

@@ -47,13 +47,10 @@ def counters(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
     return sums | cast("dict[str, int]", sizes)
 
 
-def _sizes(*cuts: Cut) -> Iterator[tuple[int, int]]:
+def _sizes(pieces: Cut) -> list[tuple[int, int]]:
     """Each size that occurs, with how often."""
-    sizes: Counter[int] = Counter()
-    for count, full, last in cast("tuple[tuple[int, int, int], ...]", cuts):
-        sizes[full] += count - 1
-        sizes[last] += 1
-    return iter((+sizes).items())
+    count, full, last = cast("tuple[int, int, int]", (pieces.count, pieces.full, pieces.last))
+    return [(last, count)] if full == last else [(full, count - 1), (last, 1)]
 
 
 def _passes(own: Channels, other: Channels, resident: bool, is_outer: bool) -> Iterator[_Passes]:

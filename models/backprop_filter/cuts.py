@@ -1,12 +1,13 @@
 """Cutting a length into equal pieces and a remainder, and what such pieces load."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from tilesat.models.expr import Num, ceil_div, divides, excess, minimum, not_, where
 
 
-class Cut(NamedTuple):
+@dataclass(slots=True)
+class Cut:
     """All pieces but the last are `full`."""
 
     count: Num
@@ -43,12 +44,11 @@ class Covering:
         """Lines that the last piece loads."""
         self.total = lines
         """Lines that all pieces load."""
+        self.clipped: Num = 0
+        """The pieces before the last whose spare line would lie past the end."""
         if line > 1:
             self.clipped = excess(self.count - 1, self.before(excess(lines + 1, self.each)))
-            """The pieces before the last whose spare line would lie past the end."""
             self.total = (self.count - 1) * self.each - self.clipped + self.last
-        else:
-            self.clipped = 0
 
     def before(self, line: Num) -> Num:
         """How many pieces start before a line, which is also the number of the next piece."""

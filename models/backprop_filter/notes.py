@@ -10,6 +10,7 @@ _SUBSTANTIAL_SHARE = 0.7
 
 
 def notes(geometry: Geometry) -> Iterator[str]:
+    yield from _routing(geometry)
     yield "CANN does not officially support hand-made tilings in its high-level API."
     if geometry.problem.dtype == "float32":
         yield "float32 gradients rest on less evidence: CANN's manual does not list the type."
@@ -20,6 +21,22 @@ def notes(geometry: Geometry) -> Iterator[str]:
     elif (share := geometry.useful_macs / geometry.cube_macs) < _SUBSTANTIAL_SHARE:
         percent, causes = f"{100 * share:.2g}%", ", ".join(_padding(geometry))
         yield f"Whatever the tiling, only {percent} of the cube's work is useful: {causes}."
+
+
+def _routing(geometry: Geometry) -> Iterator[str]:
+    problem = geometry.problem
+    if problem.sizes("kernel") == problem.sizes("input") and not any(problem.sizes("pad")):
+        columns = problem.cin * geometry.depth.kernel * geometry.taps
+        yield (
+            "The kernel is as large as the input, so this is a matrix product, which CANN may "
+            f"route to a matmul: try a gemm with m {problem.cout}, n {columns}, k {problem.batch} "
+            "and trans_a."
+        )
+    elif geometry.depth.size == geometry.depth.kernel == 1:
+        yield (
+            "A 2D layer's gradient is tiled as a 3D one of depth 1. CANN runs most 2D layers on "
+            "older operators, which do not take this tiling."
+        )
 
 
 def _padding(geometry: Geometry) -> Iterator[str]:

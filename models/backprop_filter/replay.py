@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from functools import partial
 from math import gcd, lcm
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tilesat.models.backprop_filter.counters import COUNTERS
 from tilesat.models.backprop_filter.geometry import (
@@ -33,7 +33,7 @@ def replay(geometry: Geometry, tiling: Tiling[int], mode: ReplayMode) -> Replay:
         "b_peak": program.x_peak,
     }
     return Replay(
-        timing.on_chip(cycles, timing.spilled(geometry.footprint)),  # type: ignore[arg-type]
+        cast("int", timing.on_chip(cycles, timing.spilled(geometry.footprint))),
         dict.fromkeys(COUNTERS, 0) | done.counters | sizes if mode.counters else {},
         None if program.data is None else program.data.matches(),
         done.events,
@@ -47,6 +47,14 @@ class _Use(NamedTuple):
     loads: bool
     releases: bool
     first_slot: int
+
+
+class _SlotEvents(NamedTuple):
+    """The slot of a run of steps, whether it is loaded before, and whether released after."""
+
+    slot: int
+    loads: bool
+    releases: bool
 
 
 class _Program:
@@ -110,9 +118,11 @@ class _Program:
             return _use(outer, outer_group, opens, closes), _use(inner, inner_group, first, last)
 
         def tile(i: int, j: int) -> tuple[Tile, Tile, _Use, _Use]:
-            tiles = outer.tile(outer_tiles[i]), inner.tile(inner_tiles[j])
-            order = -1 if self.tiling.x_is_outer else 1
-            return (*tiles[::order], *uses(i, j)[::order])
+            of_outer, of_inner = outer.tile(outer_tiles[i]), inner.tile(inner_tiles[j])
+            outer_use, inner_use = uses(i, j)
+            if self.tiling.x_is_outer:
+                return of_inner, of_outer, inner_use, outer_use
+            return of_outer, of_inner, outer_use, inner_use
 
         def kind(i: int, j: int) -> Hashable:
             m, n, *used = tile(i, j)
@@ -132,31 +142,30 @@ class _Program:
         self.l0c.acquire(CUBE)
         steps = cdiv(call.rows.positions, tiling.step_k)
         # Both operands' chunks begin and end only where a run of steps does.
-        run = gcd(tiling.dy_steps if call.dy.chunks > 1 else 0, tiling.x_steps)
-        if call.x.chunks == 1:
-            run = min(tiling.dy_steps, steps)
+        chunked = [length for length in (tiling.dy_steps, tiling.x_steps) if length < steps]
+        run = gcd(*chunked) or steps
         runs = cdiv(steps, run)
 
-        def events(index: int) -> tuple[tuple[int, ...], ...]:
+        def events(index: int) -> tuple[_SlotEvents, _SlotEvents]:
             first, stop = index * run, min((index + 1) * run, steps)
             return (
-                self._events(dy, tiling.dy_steps, tiling.dy_slots, first, stop, steps),
-                self._events(x, tiling.x_steps, tiling.x_slots, first, stop, steps),
+                _slot_events(dy, tiling.dy_steps, tiling.dy_slots, first, stop, steps),
+                _slot_events(x, tiling.x_steps, tiling.x_slots, first, stop, steps),
             )
 
         def kind(index: int) -> Hashable:
             of_dy, of_x = events(index)
             start = index * run * tiling.step_k
             left = call.rows.positions - start
-            dy_load = of_dy[1] and (dy.blocks, min(left, tiling.dy_steps * tiling.step_k))
-            x_load = of_x[1] and (x.blocks, self.work.x_chunk(call.rows, start).rows)
+            dy_load = of_dy.loads and (dy.blocks, min(left, tiling.dy_steps * tiling.step_k))
+            x_load = of_x.loads and (x.blocks, self.work.x_chunk(call.rows, start).rows)
             length = min(left, run * tiling.step_k)
             return "run", m.size, n.size, length, of_dy, of_x, dy_load, x_load
 
         def body(index: int) -> None:
             self._run(call, m, n, range(index * run, min((index + 1) * run, steps)), *events(index))
 
-        cycle = lcm(*(2 * per // run for per, side in self._chunked(call)))
+        cycle = 2 * lcm(*(per_chunk // run for per_chunk in chunked))
         breaks = [step // run for step in self.work.irregular_steps(call.rows)]
         core.loop(runs, body, kind, period=cycle, breaks=(1, *breaks, runs - 1))
         size = RESULT_BYTES * m.size * n.size
@@ -167,21 +176,8 @@ class _Program:
         if self.data and core.moves_data:
             self.data.add_to_result(call, m, n)
 
-    def _chunked(self, call: Call) -> list[tuple[int, Side]]:
-        pairs = (self.tiling.dy_steps, call.dy), (self.tiling.x_steps, call.x)
-        return [(steps, side) for steps, side in pairs if side.chunks > 1]
-
-    @staticmethod
-    def _events(
-        use: _Use, per_chunk: int, slots: int, first: int, stop: int, steps: int
-    ) -> tuple[int, ...]:
-        """The slot of a run of steps, whether it is loaded before, and whether released after."""
-        slot = (use.first_slot + first // per_chunk) % slots
-        ends = stop % per_chunk == 0 or stop == steps
-        return slot, use.loads and first % per_chunk == 0, use.releases and ends
-
     def _run(
-        self, call: Call, m: Tile, n: Tile, steps: range, dy: tuple[int, ...], x: tuple[int, ...]
+        self, call: Call, m: Tile, n: Tile, steps: range, dy: _SlotEvents, x: _SlotEvents
     ) -> None:
         core, step_k = self.core, self.tiling.step_k
         (dy_slot, loads_dy, releases_dy), (x_slot, loads_x, releases_x) = dy, x
@@ -258,3 +254,11 @@ def _use(side: Side, group: int, opens: bool, closes: bool) -> _Use:
     streams = not side.resident
     first_slot = side.chunks * group % side.slots
     return _Use(side.blocks_of(group), opens or streams, closes or streams, first_slot)
+
+
+def _slot_events(
+    use: _Use, per_chunk: int, slots: int, first: int, stop: int, steps: int
+) -> _SlotEvents:
+    slot = (use.first_slot + first // per_chunk) % slots
+    starts, ends = first % per_chunk == 0, stop % per_chunk == 0 or stop == steps
+    return _SlotEvents(slot, use.loads and starts, use.releases and ends)

@@ -64,9 +64,9 @@ class Steps:
 
     def __init__(self, nest: Nest, share: Share, graph: CostGraph) -> None:
         timing, tiling = graph.timing, nest.tiling
-        self.count, full, last = nest.steps
+        self.count, full, last = nest.steps.count, nest.steps.full, nest.steps.last
         tiles, whole = _all_tiles(nest, timing), _whole_tiles(nest, timing)
-        self._add_edges(nest, tiles, share, graph)
+        core_feed = self._add_edges(nest, tiles, share, graph)
 
         # Short tiles and the short last step are held up by the floor and by each other.
         even, into_last, out_of_last = (
@@ -74,7 +74,8 @@ class Steps:
         )
         turn = maximum(whole.turn(full, full) + tiles.without(whole).turn(full, full), even)
         self.run = excess(self.count * turn + into_last + out_of_last, 2 * even)
-        self.core_run = maximum(share.of_slice(self.run), self.core_run)
+        pipes = paced(nest, self.core_cube, core_feed, self.core_scalar)
+        self.core_run = maximum(share.of_slice(self.run), pipes)
         self.pace = turn // tiles.count
         self.last_pace = excess(into_last + out_of_last, even) // tiles.count
         feed, floor = tiles.feed(full), timing.chip.step_floor_cycles * tiles.count
@@ -94,7 +95,8 @@ class Steps:
         """The one load or product that ping-pong cannot hide."""
         self.last_product = (tiles.feed(last) + tiles.cube(last)) // tiles.count
 
-    def _add_edges(self, nest: Nest, tiles: Tiles, share: Share, graph: CostGraph) -> None:
+    def _add_edges(self, nest: Nest, tiles: Tiles, share: Share, graph: CostGraph) -> Num:
+        """Returns the busiest core's time for loading L0."""
         geometry, timing, steps = nest.geometry, graph.timing, nest.steps
         block, slices = geometry.block_channels, nest.row_slices
 
@@ -128,7 +130,7 @@ class Steps:
             chip_bytes=geometry.planes * nest.sum_bytes * slices,
         )
         self.core_scalar = timing.chip.step_floor_cycles * issued
-        self.core_run = paced(nest, self.core_cube, feed, self.core_scalar)
+        return feed
 
 
 def _all_tiles(nest: Nest, timing: Timing) -> Tiles:

@@ -136,6 +136,12 @@ def test_refusals(changes, reason):
     assert refusal.value.reason == reason
 
 
+def test_notes_name_other_routes():
+    flat = LAYER.replace(input=(1, 7, 7), kernel=(1, 3, 3), pad=0)
+    assert "2D layer" in kernel_for(flat).notes()[0]
+    assert "m 64, n 3136, k 1" in kernel_for(flat.replace(kernel=(1, 7, 7))).notes()[0]
+
+
 def test_notes_name_thin_evidence_and_waste():
     notes = " ".join(kernel_for(LAYER.replace(dtype="float32", cin=3)).notes())
     for words in ("not officially support", "less evidence", "cin is padded from 3 to 8"):
