@@ -22,14 +22,14 @@ def page_id(page):
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=page_id)
 def test_the_examples_run(page, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    blocks = BLOCK.findall(page.read_text())
-    shell = "".join(code for language, code in blocks if language == "sh")
-    python = "".join(code for language, code in blocks if language == "python")
-    for command in (["bash", "-eo", "pipefail", "-c", shell], [sys.executable, "-c", python]):
-        done = subprocess.run(
-            command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    script = "import subprocess\n"
+    for language, code in BLOCK.findall(page.read_text()):
+        shell = f"subprocess.run(['bash', '-eo', 'pipefail', '-c', {code!r}], check=True)\n"
+        script += code if language == "python" else shell
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=page_id)

@@ -94,6 +94,6 @@ def _onnx_records(path: str, dims: Mapping[str, int]) -> Iterable[Record | BadRe
         from tilesat.formats.onnxfile import onnx_records
     except ImportError:
         raise InputError(
-            "missing-extra", "reading ONNX needs: pip install 'tilesat[onnx]'"
+            "missing-extra", "ONNX needs tilesat's extra 'onnx': pip install onnx"
         ) from None
     return onnx_records(path, dims)

@@ -20,7 +20,7 @@ def cluster_map(job: Callable[[A], R], items: Iterable[A], address: str) -> Iter
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        message = "a scheduler needs: pip install 'tilesat[dask]'"
+        message = "a scheduler needs tilesat's extra 'dask': pip install distributed"
         raise InputError("missing-extra", message) from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
