@@ -96,8 +96,10 @@ def fetch_x(nest: Nest, share: Share, graph: CostGraph) -> Fetch:
     unloaded = (rows.slices.count <= 2) * padding
     slice_rows = excess(rows.unpadded(rows.full.total, chunks), unloaded // rows.slices.count)
     plane_chunks = implied(nest.row_slices * chunks, at_least=nest.fewest_x_chunks)
+    plane_chunks = maximum(plane_chunks, geometry.positions // rows.length)
     covered = maximum(nest.row_slices * rows.full.total, nest.plane_rows)
     plane_rows = excess(rows.unpadded(maximum(covered, plane_chunks), plane_chunks), unloaded)
+    plane_rows = implied(plane_rows, at_least=excess(rows.of_full_chunks, unloaded))
     first_rows = minimum(geometry.span(minimum(rows.full.each, rows.slices.full)), height.size)
     row_wise = is_row_wise(geometry, first_rows)
     copies = where(row_wise, passes.blocks, passes.count)

@@ -136,6 +136,15 @@ class RowChunks:
         first = self.geometry.out_height - self.slices.last
         return excess(self.unpadded(self.last.total, self.last.count), self._bottom_padding(first))
 
+    @property
+    def of_full_chunks(self) -> Num:
+        """Rows that whole chunks load at least, padding included, wherever the slices are cut."""
+        geometry, slices = self.geometry, self.slices.count
+        whole = excess(geometry.positions // self.length, slices)
+        clipped = slices * ceil_div(geometry.out_width, self.length)
+        rows = maximum(geometry.span(self.full.each), 0)
+        return excess(whole * rows, geometry.height.stride * clipped)
+
     def fewest(self, chunks: Num) -> Num:
         """No `total` is lower if there are at least so many chunks."""
         geometry, height = self.geometry, self.geometry.height

@@ -12,6 +12,7 @@ from tilesat.models.backprop_filter.tiling import CORES_FIELD, Tiling
 from tilesat.models.expr import (
     Num,
     align,
+    all_of,
     any_of,
     cdiv,
     ceil_div,
@@ -19,6 +20,7 @@ from tilesat.models.expr import (
     eq,
     implied,
     implies,
+    limits,
     maximum,
     minimum,
     round_up,
@@ -27,6 +29,8 @@ from tilesat.models.space import Space
 
 # With no more lengths to choose from, the rows that a chunk of x wastes are best known at once.
 _FEW_CHUNK_LENGTHS = 32
+# Beyond so many rows and multiply-adds, the exact height of a slice is chosen last.
+_TALL, _HUGE = 64, 2**42
 
 
 def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
@@ -34,7 +38,7 @@ def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
     cramped = longest < min(geometry.positions, _FEW_CHUNK_LENGTHS * geometry.block_channels)
     by_length = (cramped or space.minds("traffic")) and not space.is_limited("stepKb")
     tiling = _variables(geometry, space, longest, by_length)
-    _order(geometry, space, tiling, cramped)
+    tiling = _ordered(geometry, space, tiling, cramped)
     if space.may_prune() and not any(space.least(name) for name in ("baseM", "baseN", "baseK")):
         tiling = _with_implied_sizes(geometry, space, tiling)
     tiling = _with_x_chunk(geometry, space, tiling, by_length)
@@ -102,7 +106,7 @@ def _variables(geometry: Geometry, space: Space, longest: int, by_length: bool) 
     )
 
 
-def _order(geometry: Geometry, space: Space, tiling: Tiling[Num], cramped: bool) -> None:
+def _ordered(geometry: Geometry, space: Space, tiling: Tiling[Num], cramped: bool) -> Tiling[Num]:
     """Decide first what the objective depends on most."""
     reuse = tiling.x_is_outer, tiling.dy_resident, tiling.x_resident
     tile = tiling.tile_m, tiling.tile_n
@@ -117,6 +121,22 @@ def _order(geometry: Geometry, space: Space, tiling: Tiling[Num], cramped: bool)
         # With one step to a tile, nearly all the time goes into writing the result.
         space.decide_first(tiling.l0c_slots, *tile, tiling.slice_rows, tiling.cores)
         space.decide_first(tiling.slice_cin, tiling.slice_cout)
+    elif geometry.out_height >= _TALL and geometry.cube_macs >= _HUGE:
+        # Hundreds of heights cost almost the same, so only their octave is chosen early.
+        octaves = [2**power for power in range(geometry.out_height.bit_length())]
+        least = space.choose("octave of singleCoreHo", octaves)
+        rows = minimum(tiling.slice_rows, geometry.out_height)
+        space.require(all_of(least <= rows, rows < 2 * least))
+        space.decide_first(tiling.l0a_slots, tiling.l0c_slots, *tile, least, tiling.cores)
+        space.decide_first(tiling.slice_cin, tiling.step_k, *reuse, tiling.dy_slots, tiling.x_slots)
+        space.decide_first(tiling.x_group, tiling.x_steps, tiling.dy_group, tiling.dy_steps)
+        return replace(tiling, slice_rows=_within_octave(tiling.slice_rows, least, geometry))
+    return tiling
+
+
+def _within_octave(rows: Num, least: Num, geometry: Geometry) -> Num:
+    oversized = limits(rows)[1] > geometry.out_height
+    return implied(rows, at_least=least, at_most=None if oversized else 2 * least - 1)
 
 
 def _with_implied_sizes(geometry: Geometry, space: Space, tiling: Tiling[Num]) -> Tiling[Num]:
