@@ -8,6 +8,7 @@ for each variable, the few neighbours that the objective likes best are replayed
 """
 
 import argparse
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,12 +50,11 @@ def measure(problem: Problem, local_search: bool) -> tuple[float, float]:
     kernel: Kernel[Any] = kernel_for(problem)
     model = Formulation(kernel)
     screen = Screen(model, model.measures["cycles"], model.constraints)
-    while not screen.finished:
-        screen.sweep()
+    screen.run(math.inf)
     assert screen.incumbent is not None, problem
     outputs = [model.measures["cycles"], *model.fields.values(), *model.constraints]
-    evaluator = Evaluator(model.space.pool, screen.ladder, [(x, LOW) for x in outputs])
-    program = evaluator.program(len(screen.ladder.rungs))
+    evaluator = Evaluator(model.space.pool, [(x, LOW) for x in outputs])
+    program = evaluator.program(screen.sieve.ladder.stages[-1])
     sizes = [variable.size for variable in model.space.variables]
     replayed: dict[tuple[int, ...], float] = {}
 

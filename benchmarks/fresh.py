@@ -17,9 +17,9 @@ import tilesat
 _SLOW_SECONDS = 2
 
 
-def outcome(problem: tilesat.Problem) -> str:
+def outcome(problem: tilesat.Problem, time_limit: float) -> str:
     try:
-        solution = tilesat.solve(problem)
+        solution = tilesat.solve(problem, time_limit=time_limit)
         solution.to_json()
         if solution.tiling and not tilesat.verify(problem, solution.tiling, solve=False).legal:
             return "illegal"
@@ -33,13 +33,14 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=int(time.time()))
     parser.add_argument("--kind", default="")
+    parser.add_argument("--time-limit", type=float, default=tilesat.Options.time_limit)
     arguments = parser.parse_args()
     use_one_core()
     results = defaultdict(list)
     chosen = generate.problems(arguments.seed, arguments.kind)
     for kind, size, problem in islice(chosen, arguments.count):
         started = time.perf_counter()
-        status = outcome(problem)
+        status = outcome(problem, arguments.time_limit)
         seconds = time.perf_counter() - started
         for group in (kind, f"all {size}", "all"):
             results[group].append((status, seconds))

@@ -30,10 +30,10 @@ def exhaustive_optimum(
     pool = model.space.pool
     waiting = [c for c in model.constraints if isinstance(c, Expr)]
     filters = []
-    for level, stage in enumerate(ladder.stages[1:], 1):
+    for stage in ladder.stages[1:]:
         decided = [(c, LOW) for c in waiting if not c.depends & stage.undecided]
         waiting = [c for c in waiting if c.depends & stage.undecided]
-        filters.append(Evaluator(pool, ladder, decided).program(level))
+        filters.append(Evaluator(pool, decided).program(stage))
 
     def tilings(level: int, boxes: Boxes) -> Iterator[Boxes]:
         if level == len(ladder.rungs):
@@ -48,7 +48,7 @@ def exhaustive_optimum(
             yield from tilings(level + 1, children[:, start : start + _BATCH])
 
     outputs = [(x, LOW) for x in (model.measures[objective], *model.fields.values())]
-    program = Evaluator(pool, ladder, outputs).program(len(ladder.rungs))
+    program = Evaluator(pool, outputs).program(ladder.stages[-1])
     best = None
     for boxes in tilings(0, ladder.root()):
         table = program.table(boxes)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tilesat.models.expr import IMPLIED_OPS, Expr, Num, Pool, Table
 from tilesat.solver.arithmetic import EXACT, HIGH, LOW, Array, interval_recipes
-from tilesat.solver.boxes import Boxes, Ladder, Stage
+from tilesat.solver.boxes import Boxes, Stage
 
 Goal = tuple[Num, int]
 """An expression and the end of its interval that is wanted."""
@@ -79,8 +79,7 @@ class Evaluator:
     Node i keeps the ends of its interval in registers 2i and 2i + 1; constants follow.
     """
 
-    def __init__(self, pool: Pool, ladder: Ladder, goals: Sequence[Goal]) -> None:
-        self._ladder = ladder
+    def __init__(self, pool: Pool, goals: Sequence[Goal]) -> None:
         self._constants: list[Array] = []
         self._constant_registers: dict[int, int] = {}
         for node in pool.nodes:
@@ -135,13 +134,12 @@ class Evaluator:
             self._plan.append(_Planned(goals, node.reads, node.depends, exact, ends, free))
         self._plan.reverse()
 
-    def program(self, level: int, goals: Iterable[int] | None = None) -> Program:
+    def program(self, stage: Stage, goals: Iterable[int] | None = None) -> Program:
         """For the goals with these numbers, or all. Exact values are computed only once."""
         chosen = list(range(len(self._results)) if goals is None else goals)
         wanted = sum(1 << goal for goal in chosen)
         if not wanted:
             return Program([], set(), [], [], [])
-        stage = self._ladder.stages[level]
         _, touched, undecided = stage
         steps: list[_Step] = []
         for _, reads, depends, exact, ends, free in [p for p in self._plan if p[0] & wanted]:
@@ -164,9 +162,9 @@ class Evaluator:
         results = [self._results[goal] for goal in chosen]
         return Program(self._constants, positions, lookups, steps, results)
 
-    def ranges(self, level: int, boxes: Boxes) -> list[tuple[int, int]]:
+    def ranges(self, stage: Stage, boxes: Boxes) -> list[tuple[int, int]]:
         """For each node, a range that holds its value in all the boxes."""
-        program = self.program(level)
+        program = self.program(stage)
         keeping = program._replace(steps=[step for step in program.steps if step[0] is not None])
         ends = keeping.registers(boxes)[: self._node_registers]
         if boxes.shape[1] == 1:

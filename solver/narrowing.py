@@ -21,13 +21,13 @@ class Narrowing(NamedTuple):
 
 def narrowing(screen: Screen) -> Narrowing:
     """The hull of the screen's survivors, of which there must be at least one."""
-    survivors, ladder = screen.survivors(), screen.ladder
+    survivors, ladder = screen.survivors(), screen.sieve.ladder
     masks = [ladder.options(level, boxes) for level, boxes in survivors]
     options = [
         np.any(present, axis=0).nonzero()[0].tolist() for present in zip(*masks, strict=True)
     ]
     batches = [
-        screen.evaluator.ranges(level, boxes[:, start : start + _BATCH])
+        screen.sieve.evaluator.ranges(ladder.stages[level], boxes[:, start : start + _BATCH])
         for level, boxes in survivors
         for start in range(0, boxes.shape[1], _BATCH)
     ]

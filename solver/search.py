@@ -87,7 +87,7 @@ class _Minimiser:
         screen = Screen(self.model, goal, constraints, start)
         try:
             if self.screened:
-                self._narrow(screen)
+                screen.run(self.deadline, SCREEN_BUDGET)
                 out_of_time = not screen.finished and time.monotonic() > self.deadline
                 if out_of_time or (screen.finished and screen.incumbent is None):
                     return self._so_far(screen)
@@ -96,12 +96,6 @@ class _Minimiser:
             if screen.incumbent is None:
                 screen = Screen(self.model, goal, constraints)
             return self._so_far(screen, interrupted=True)
-
-    def _narrow(self, screen: Screen) -> None:
-        while not screen.finished and screen.boxes_bounded < SCREEN_BUDGET:
-            if time.monotonic() > self.deadline:
-                return
-            screen.sweep()
 
     def _settle(self, screen: Screen, constraints: Sequence[Num]) -> _Progress:
         cpsat = CpSatModel(self.model, narrowing(screen) if self.screened else None)

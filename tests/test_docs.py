@@ -27,7 +27,11 @@ def test_the_examples_run(page, tmp_path):
         shell = f"subprocess.run(['bash', '-eo', 'pipefail', '-c', {code!r}], check=True)\n"
         script += code if language == "python" else shell
     done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
 

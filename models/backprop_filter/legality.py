@@ -15,9 +15,9 @@ from tilesat.models.backprop_filter.tiling import (
     SLOT_FIELDS,
     Tiling,
 )
-from tilesat.models.conv3d.rules import LOAD3D_DILATION, LOAD3D_KERNEL, LOAD3D_PAD, LOAD3D_STRIDE
 from tilesat.models.expr import Num, all_of, any_of, cdiv, eq, minimum, not_, round_up
 from tilesat.models.kernel import Fields, require_fields
+from tilesat.models.load3d import window_checks
 from tilesat.models.rules import FIELD_RANGE, Check
 
 MOST_COPIED_ROWS = 4095
@@ -41,7 +41,7 @@ def range_checks(geometry: Geometry, fields: Fields) -> Iterator[Check]:
 def checks(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
     nest, chip = Nest(geometry, tiling), geometry.chip
     l0a, l0b = nest.l0_bytes
-    yield from _window_checks(geometry)
+    yield from window_checks(geometry.problem)
     yield rules.L0A_OVERFLOW.at_most("the use of L0A", l0a, chip.l0a_bytes)
     yield rules.L0B_OVERFLOW.at_most("the use of L0B", l0b, chip.l0b_bytes)
     yield rules.L0C_OVERFLOW.at_most("the use of L0C", nest.l0c_bytes, chip.l0c_bytes)
@@ -49,17 +49,6 @@ def checks(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
     yield from _chunk_checks(nest)
     yield from _instruction_checks(nest)
     yield rules.CORE_COUNT.at_most(CORES_FIELD, tiling.cores, chip.cores)
-
-
-def _window_checks(geometry: Geometry) -> Iterator[Check]:
-    for rule, key, most in (
-        (LOAD3D_STRIDE, "stride", 63),
-        (LOAD3D_PAD, "pad", 255),
-        (LOAD3D_DILATION, "dilation", 255),
-        (LOAD3D_KERNEL, "kernel", 511),
-    ):
-        sizes = geometry.problem.sizes(key)
-        yield rule.at_most(f"the largest {key} in a plane", max(sizes[len(sizes) // 3 :]), most)
 
 
 def _chunk_checks(nest: Nest) -> Iterator[Check]:

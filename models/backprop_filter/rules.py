@@ -1,6 +1,6 @@
 """The named rules of the weight-gradient kernel."""
 
-from tilesat.models.conv3d.rules import LOAD3D_DILATION, LOAD3D_KERNEL, LOAD3D_PAD, LOAD3D_STRIDE
+from tilesat.models.load3d import WINDOW_RULES
 from tilesat.models.rules import DERIVED_FIELD, FIELD_RANGE, Rulebook
 
 RULES = Rulebook([FIELD_RANGE])
@@ -11,7 +11,7 @@ BASE_ALIGNMENT = RULES.add(
 SLICE_ALIGNMENT = RULES.add(
     "slice-alignment", "singleCoreCout and singleCoreCin are whole channel blocks."
 )
-RULES.extend([LOAD3D_STRIDE, LOAD3D_PAD, LOAD3D_DILATION, LOAD3D_KERNEL])
+RULES.extend(WINDOW_RULES)
 L0A_OVERFLOW = RULES.add(
     "l0a-overflow",
     "A step's dy fits L0A, or half of it with ping-pong.",

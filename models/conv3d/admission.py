@@ -14,9 +14,10 @@ from tilesat.models.conv3d.geometry import (
     Geometry,
     is_pointwise,
 )
+from tilesat.models.conv3d.legality_instructions import load3d_limits
 from tilesat.models.errors import InputError, not_covered
 from tilesat.models.expr import align
-from tilesat.models.problem import Convolution, Slice, dtype_bytes
+from tilesat.models.problem import Convolution, Slice
 
 Faults = Iterator[InputError]
 
@@ -187,17 +188,8 @@ def _empty_output(problem: Convolution) -> Faults:
 
 def beyond_load3d(problem: Convolution, *order: str) -> Iterator[str]:
     """The reasons for those of Load3D's limits in `order` that the problem passes."""
-    _, height, width = problem.axes
-    pads = (height.pad_before, height.pad_after, width.pad_before, width.pad_after)
-    block_channels = BLOCK_BYTES // dtype_bytes(problem.dtype)
-    beyond = {
-        "stride": max(height.stride, width.stride) > 63,
-        "dilation": max(height.dilation, width.dilation) > 255,
-        "pad": max(pads) > 255,
-        "kernel": max(height.kernel, width.kernel) > 511,
-        "kernel-area": height.kernel * width.kernel * block_channels > 65535,
-    }
-    return (f"load3d-{limit}" for limit in order if beyond[limit])
+    broken = {check.rule.name for check in load3d_limits(problem) if not check.holds}
+    return (f"load3d-{limit}" for limit in order if f"load3d-{limit}" in broken)
 
 
 def _patch_fits_l1(geometry: Geometry) -> bool:

@@ -60,7 +60,7 @@ def range_checks(geometry: Geometry, fields: Fields) -> Iterator[Check]:
 
 
 def checks(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
-    yield from load3d_limits(geometry)
+    yield from load3d_limits(geometry.problem)
     yield from _shapes(geometry, tiling)
     yield from _capacities(geometry, tiling)
     yield from (

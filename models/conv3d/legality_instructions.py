@@ -5,7 +5,7 @@ from math import gcd
 
 from tilesat.models.conv3d import rules
 from tilesat.models.conv3d.buffers import prefetch, several_steps
-from tilesat.models.conv3d.geometry import ASC_DEVKIT, Geometry
+from tilesat.models.conv3d.geometry import ASC_DEVKIT, BLOCK_BYTES, Geometry
 from tilesat.models.conv3d.split import channel_parts, core_slices
 from tilesat.models.conv3d.tiling import (
     Tiling,
@@ -25,20 +25,19 @@ from tilesat.models.expr import (
     tabulate,
     where,
 )
+from tilesat.models.load3d import window_checks
+from tilesat.models.problem import Convolution, dtype_bytes
 from tilesat.models.rules import Check
 
 _UINT16, _UINT12 = 65535, 4095
 LAST_M_START = 32767
 
 
-def load3d_limits(geometry: Geometry) -> Iterator[Check]:
-    height, width = geometry.height, geometry.width
-    pad = max(height.pad_before, height.pad_after, width.pad_before, width.pad_after)
-    yield rules.LOAD3D_STRIDE.at_most("the stride", max(height.stride, width.stride), 63)
-    yield rules.LOAD3D_PAD.at_most("the pad", pad, 255)
-    yield rules.LOAD3D_DILATION.at_most("the dilation", max(height.dilation, width.dilation), 255)
-    yield rules.LOAD3D_KERNEL.at_most("a kernel side", max(height.kernel, width.kernel), 511)
-    yield rules.LOAD3D_KERNEL_AREA.at_most("a slab's length", geometry.slab_length, _UINT16)
+def load3d_limits(problem: Convolution) -> Iterator[Check]:
+    _, height, width = problem.axes
+    slab_length = height.kernel * width.kernel * (BLOCK_BYTES // dtype_bytes(problem.dtype))
+    yield from window_checks(problem)
+    yield rules.LOAD3D_KERNEL_AREA.at_most("a slab's length", slab_length, _UINT16)
 
 
 def keeps_depth_taps(geometry: Geometry, slabs: Num) -> Num:

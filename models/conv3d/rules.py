@@ -1,24 +1,12 @@
 """The forward kernel's named rules."""
 
+from tilesat.models.load3d import SMALLER_WINDOW, WINDOW_RULES
 from tilesat.models.rules import DERIVED_FIELD, FIELD_RANGE, Rulebook
 
-RULES = Rulebook([FIELD_RANGE])
-_SMALLER_WINDOW = "split the layer into ones with a smaller window"
+RULES = Rulebook([FIELD_RANGE, *WINDOW_RULES])
 
-LOAD3D_STRIDE = RULES.add(
-    "load3d-stride",
-    "Load3D takes height and width strides up to 63.",
-    "slice the input so that a smaller stride is left",
-)
-LOAD3D_PAD = RULES.add(
-    "load3d-pad", "Load3D pads height and width by up to 255.", "pad the input beforehand"
-)
-LOAD3D_DILATION = RULES.add(
-    "load3d-dilation", "Load3D takes height and width dilations up to 255.", _SMALLER_WINDOW
-)
-LOAD3D_KERNEL = RULES.add("load3d-kernel", "Load3D takes kernel sides up to 511.", _SMALLER_WINDOW)
 LOAD3D_KERNEL_AREA = RULES.add(
-    "load3d-kernel-area", "One slab's reduction length is at most 65535.", _SMALLER_WINDOW
+    "load3d-kernel-area", "One slab's reduction length is at most 65535.", SMALLER_WINDOW
 )
 L0_GRANULE = RULES.add("l0-granule", "mL0, nL0 and kL0 are whole fractals.")
 L1_GRANULE = RULES.add("l1-granule", "kAL1 is whole slabs; kBL1 and nBL1 are whole fractals.")

@@ -68,10 +68,10 @@ def test_intervals_enclose_the_values_and_end_exact(seed, monkeypatch):
     monkeypatch.setattr("tilesat.solver.boxes._WIDEST_SHARED_RUNG", 1)
     space, _, node, expected = built(seed)
     ladder = Ladder(space.variables)
-    evaluator = Evaluator(space.pool, ladder, [(node, LOW), (node, HIGH)])
+    evaluator = Evaluator(space.pool, [(node, LOW), (node, HIGH)])
     boxes = ladder.root()
     for level in range(len(ladder.stages)):
-        low, high = evaluator.program(level).run(boxes)
+        low, high = evaluator.program(ladder.stages[level]).run(boxes)
         within = expected.reshape(boxes.shape[1], -1)
         assert (low <= within.min(axis=1)).all()
         assert (high >= within.max(axis=1)).all()
