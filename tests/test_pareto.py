@@ -19,7 +19,7 @@ SMALL = [
     LAYER,
     tilesat.Conv3d(cin=32, cout=32, input=(1, 8, 8), kernel=(1, 2, 2)),
     tilesat.Conv3dBackpropInput(cin=32, cout=32, input=(1, 6, 6), kernel=(1, 2, 1)),
-    tilesat.Conv3dBackpropFilter(cin=32, cout=32, input=(2, 6, 6), kernel=1),
+    tilesat.Conv3dBackpropFilter(cin=32, cout=32, input=(1, 6, 6), kernel=1),
     tilesat.Gemm(m=48, n=32, k=64),
 ]
 

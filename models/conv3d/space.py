@@ -125,7 +125,7 @@ def _block_n(space: Space, tile: Num, channels: Num, bypass: Num) -> Num:
 
 def _block_m(geometry: Geometry, space: Space, tile: Num, positions: Num) -> Num:
     if geometry.pointwise:
-        most = max(geometry.chip.l1_bytes // (16 * BLOCK_BYTES), 1)
+        most: int | None = max(geometry.chip.l1_bytes // (16 * BLOCK_BYTES), 1)
     else:
         most = None if geometry.hw_mode else LAST_M_START // 16 + 1
     block = _whole_tiles(space, "tiles per M block", tile, positions, most)
