@@ -2,8 +2,7 @@ from .calibrating import Calibration, calibrate
 from .estimating import Estimate, estimate
 from .exporting import ExportedLayer, export
 from .formats.chipfile import load_chip
-from .formats.read import read_records
-from .formats.torchmodule import from_torch
+from .formats.read import from_torch, read_records
 from .models.chip import CHIPS, YARDSTICK, Chip
 from .models.errors import InputError
 from .models.problem import (

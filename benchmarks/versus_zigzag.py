@@ -37,6 +37,9 @@ def main() -> None:
         "tilesat, one core, proved": median(
             proved_seconds(HEADLINE, chip=one_core) for _ in range(11)
         ),
+        "tilesat, whole chip, without the replay": median(
+            proved_seconds(HEADLINE, replay=False) for _ in range(11)
+        ),
         "CP-SAT alone, whole chip, proved": proved_seconds(HEADLINE, screen=False, time_limit=600),
         f"tilesat, median of {len(bundled)} bundled layers": median(bundled),
         "tilesat, worst bundled layer": max(bundled),

@@ -15,7 +15,7 @@ from tilesat.models.replay.outcome import ReplayMode
 CHIP = tilesat.Chip().replace(**tilesat.YARDSTICK)
 
 
-def figures(record) -> dict[str, float]:
+def figures(record: tilesat.Record) -> dict[str, float]:
     kernel = kernel_for(record.problem, CHIP)
     best, canns = record.extras["yardstick_cycles"], record.extras["heuristic_yardstick_cycles"]
 

@@ -17,7 +17,7 @@ from zigzag.api import get_hardware_performance_zigzag
 ARRAY = ["D1", "D2", "D3"]
 
 
-def memory(size_bytes, operands, bytes_per_cycle, served=ARRAY):
+def memory(size_bytes: int, operands: list[str], bytes_per_cycle: int) -> dict:
     reads = [f"{operand}, tl" for operand in operands] + ["O, th"] * ("O" in operands)
     writes = [f"{operand}, fh" for operand in operands] + ["O, fl"] * ("O" in operands)
     bandwidth = {
@@ -35,7 +35,7 @@ def memory(size_bytes, operands, bytes_per_cycle, served=ARRAY):
             {"name": "r_port_1", "type": "read", "allocation": reads, **bandwidth},
             {"name": "w_port_1", "type": "write", "allocation": writes, **bandwidth},
         ],
-        "served_dimensions": served,
+        "served_dimensions": ARRAY,
     }
 
 
@@ -59,7 +59,7 @@ MAPPING = [
 ]
 
 
-def main():
+def main() -> None:
     channels, side, kernel = map(int, sys.argv[1:])
     layer = {
         "id": 0,

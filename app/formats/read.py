@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from tilesat.formats import layerlist, profile
 from tilesat.formats.source import STANDARD_INPUT, naming, read_text, source_name
 from tilesat.formats.table import find_table
 from tilesat.models.errors import InputError
-from tilesat.models.problem import PROBLEM_KEYS
+from tilesat.models.problem import PROBLEM_KEYS, Problem
 from tilesat.records import BadRecord, Record
 from tilesat.scenarios import networks
 
@@ -97,3 +98,14 @@ def _onnx_records(path: str, dims: Mapping[str, int]) -> Iterable[Record | BadRe
             "missing-extra", "ONNX needs tilesat's extra 'onnx': pip install onnx"
         ) from None
     return onnx_records(path, dims)
+
+
+def from_torch(module: Any, example: Any) -> list[Problem]:
+    """The layers that `module(example)` runs, with equal ones merged.
+
+    `example` is a tensor, a tuple of arguments or a dict of keyword arguments; only shapes and
+    types count. A copy of the module runs, without data, so the module itself stays as it is.
+    """
+    from tilesat.formats.torchmodule import module_layers
+
+    return module_layers(module, example)

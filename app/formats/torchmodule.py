@@ -28,12 +28,7 @@ _PRODUCTS = {
 }
 
 
-def from_torch(module: Any, example: Any) -> list[Problem]:
-    """The layers that `module(example)` runs, with equal ones merged.
-
-    `example` is a tensor, a tuple of arguments or a dict of keyword arguments; only shapes and
-    types count. A copy of the module runs, without data, so the module itself stays as it is.
-    """
+def module_layers(module: Any, example: Any) -> list[Problem]:
     if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
         raise InputError(
             "bad-value", f"give an eager torch.nn.Module, not a {type(module).__name__}"

@@ -1,13 +1,11 @@
 import pytest
 
-from tilesat.formats.read import read_records
+from tilesat.formats.read import from_torch, read_records
 from tilesat.models.errors import InputError
 from tilesat.models.problem import Conv2d, Conv3d, Conv3dTranspose, Gemm
 
 torch = pytest.importorskip("torch")
 nn, functional = torch.nn, torch.nn.functional
-
-from tilesat.formats.torchmodule import from_torch  # noqa: E402
 
 
 class Net(nn.Module):
