@@ -18,6 +18,7 @@ Boxes = NDArray[np.int32]
 _LONGEST_SINGLE_RUNG = 160
 _WIDEST_SHARED_RUNG = 64
 _RUN_GROWTH = 1.25
+_COARSE_GROWTH = 1.6
 _RUN_PARTS = 48
 
 
@@ -63,12 +64,13 @@ class Rung(NamedTuple):
         return boxes, parents
 
 
-def _partitions(variable: Variable) -> list[NDArray[np.intp]]:
+def _partitions(variable: Variable, coarse_first: bool) -> list[NDArray[np.intp]]:
     """Ever finer cuts of the options, ending in single ones."""
     size = variable.size
-    if size <= _LONGEST_SINGLE_RUNG or not variable.ordered:
+    if not coarse_first and (size <= _LONGEST_SINGLE_RUNG or not variable.ordered):
         return [np.arange(size)]
-    powers = _RUN_GROWTH ** np.arange(np.log(size) / np.log(_RUN_GROWTH))
+    growth = _COARSE_GROWTH if coarse_first else _RUN_GROWTH
+    powers = growth ** np.arange(np.log(size) / np.log(growth))
     cuts = [np.unique(powers.astype(np.intp)) - 1]
     while len(cuts[-1]) < size:
         lengths = np.diff(cuts[-1], append=size)
@@ -80,21 +82,25 @@ def _partitions(variable: Variable) -> list[NDArray[np.intp]]:
 class Ladder:
     """`stages[i + 1]` follows from `stages[i]` by `rungs[i]`. In the last, boxes are tilings."""
 
-    def __init__(self, variables: Sequence[Variable]) -> None:
-        self.variables = sorted(variables, key=lambda variable: variable.position)
-        whole = np.zeros(1, np.intp)
-        self.stages = [Stage((whole,) * len(variables), 0, 2 ** len(variables) - 1)]
+    def __init__(self, order: Sequence[Variable]) -> None:
+        """A variable that is named twice is cut coarsely at first, and finished the second time."""
+        self.variables = sorted(set(order), key=lambda variable: variable.position)
+        count, whole = len(self.variables), np.zeros(1, np.intp)
+        self.stages = [Stage((whole,) * count, 0, 2**count - 1)]
         self.rungs: list[Rung] = []
-        for variable in variables:
-            for starts in _partitions(variable):
+        to_do = {v: _partitions(v, order.count(v) > 1) for v in self.variables}
+        for place, variable in enumerate(order):
+            now = 1 if variable in order[place + 1 :] else None
+            for starts in to_do[variable][:now]:
                 self._climb(variable, starts)
+            del to_do[variable][:now]
 
     def _climb(self, variable: Variable, starts: NDArray[np.intp]) -> None:
         position, (previous, touched, undecided) = variable.position, self.stages[-1]
         first_child = starts.searchsorted(previous[position])
         cut = _Cut(position, first_child, np.diff(first_child, append=len(starts)))
         rung = Rung((cut,), len(starts) / len(first_child))
-        if self.rungs and not undecided & touched:
+        if self.rungs and not self.rungs[-1].variables & undecided:
             last = self.rungs[-1]
             if last.fanout * rung.fanout <= _WIDEST_SHARED_RUNG:
                 rung = Rung((*last.cuts, cut), last.fanout * rung.fanout)

@@ -119,17 +119,14 @@ class Screen:
 
     def run(self, deadline: float, most_boxes: float = math.inf) -> None:
         """Sweep until done. While that drags on, start afresh whenever a far better order shows."""
-        orders, patience, begun_at = OrderSearch(self.sieve), _PATIENCE, 0
+        orders, patience, begun_at = OrderSearch(self), _PATIENCE, 0
         while not self.finished and self.boxes_bounded < most_boxes and time.monotonic() < deadline:
             self.sweep()
             if self.boxes_bounded > patience and not self.finished:
                 done = self.boxes_bounded - begun_at
-                left = max(orders.work(self.sieve, self.best) - done, done / 2)
-                if left > patience:
-                    expected = orders.improve(self.best, patience / 2, deadline)
-                    if orders.best is not self.sieve and 2 * expected < left:
-                        self._begin(orders.best)
-                        begun_at = self.boxes_bounded
+                if sieve := orders.better(self.sieve, done, 0.75 * patience, deadline):
+                    self._begin(sieve)
+                    begun_at = self.boxes_bounded
                 patience = 2 * self.boxes_bounded
 
     def sweep(self) -> None:
@@ -189,10 +186,12 @@ class Screen:
             return
         best, self._rough[last] = _best(self._rough[last], 2 * self._width)
         for better in self._with_bounds(last, best):
-            tilings = better.select(better.bounds.argsort(kind="stable"))
-            for i, fields in enumerate(self.sieve.fields(tilings.boxes)):
-                if self.model.passes_walked_checks(fields):
-                    self.incumbent = Incumbent(
-                        int(tilings.bounds[i]), tilings.boxes[:, [i]], fields
-                    )
-                    return
+            self.consider(*better)
+
+    def consider(self, tilings: Boxes, values: NDArray[np.float64]) -> None:
+        """Of tilings that beat the incumbent, take the best that passes the walked rules too."""
+        ranked = _Pile(tilings, values).select(values.argsort(kind="stable"))
+        for i, fields in enumerate(self.sieve.fields(ranked.boxes)):
+            if self.model.passes_walked_checks(fields):
+                self.incumbent = Incumbent(int(ranked.bounds[i]), ranked.boxes[:, [i]], fields)
+                return

@@ -1,5 +1,7 @@
 """What holds for every operator."""
 
+import random
+
 import generate
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 import tilesat
 from tilesat.models.chip import chip_named
+from tilesat.models.space import Space
 
 each_kind = pytest.mark.parametrize("kind", generate.KINDS)
 sizes = st.sampled_from(["small", "odd", "prime", "ordinary"])
@@ -63,3 +66,18 @@ def test_fixing_every_field_of_canns_tiling_gives_it_back(kind):
             assert pinned.cycles == judged.cycles, (problem, pinned.message)
             checked += 1
     assert checked
+
+
+@pytest.mark.parametrize("kind", ["forward", "input gradient", "weight gradient", "gemm"])
+def test_the_optimum_does_not_depend_on_the_order_of_the_variables(kind, monkeypatch):
+    """With long variables named twice, so that they are cut coarsely first."""
+    rng = random.Random(kind)
+    layers = [generate.problem(kind, "small", seed) for seed in range(5)]
+    expected = [tilesat.solve(layer, replay=False).cycles for layer in layers]
+
+    def shuffled(space):
+        order = space.variables + [v for v in space.variables if v.ordered and v.size > 8]
+        return rng.sample(order, len(order))
+
+    monkeypatch.setattr(Space, "decision_order", property(shuffled))
+    assert [tilesat.solve(layer, replay=False).cycles for layer in layers] == expected
