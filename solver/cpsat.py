@@ -16,10 +16,11 @@ from tilesat.solver.narrowing import Narrowing
 # No term of a tiling worth having comes near this, and CP-SAT can add up all the domains.
 _LARGEST_TERM = 2**52
 
-# Measured: relaxations, probing and symmetry detection only slow these models down. One worker
-# makes the answer the same on every run.
+# Measured: relaxations, probing and symmetry detection only slow these models down, and the
+# kernel's own order of variables beats a free search. One worker makes every run the same.
 PARAMETERS: Mapping[str, Any] = {
     "num_workers": 1,
+    "search_branching": cp_model.FIXED_SEARCH,
     "linearization_level": 0,
     "cp_model_probing_level": 0,
     "symmetry_level": 0,
@@ -56,6 +57,10 @@ class CpSatModel:
             self.model.new_int_var(0, len(options) - 1, variable.name)
             for variable, options in zip(variables, self._options, strict=True)
         ]
+        in_order = [self._choices[v.position] for v in formulation.space.decision_order]
+        self.model.add_decision_strategy(
+            in_order, cp_model.CHOOSE_FIRST, cp_model.SELECT_UPPER_HALF
+        )
         self._terms: dict[int, Term] = {}
         self.fields = {name: self.term(x) for name, x in formulation.fields.items()}
         """CP-SAT's term for each free field, under CANN's name."""
@@ -105,7 +110,7 @@ class CpSatModel:
             case "sub":
                 model.add(result == a - b)
             case "mul" if isinstance(b, int):
-                model.add(result == a * b)
+                model.add(result == self._factor(node.args[0], b) * b)
             case "mul":
                 model.add_multiplication_equality(result, a, b)
             case "floor_div" | "ceil_div" | "mod":
@@ -132,6 +137,15 @@ class CpSatModel:
                 raise NotImplementedError(node.op)
         return result
 
+    def _factor(self, x: Num, multiplier: int) -> Term:
+        """`x`, confined so that its multiple cannot overflow a linear constraint."""
+        (low, high), most = self._range(x), _LARGEST_TERM // abs(multiplier)
+        if -most <= low and high <= most:
+            return self.term(x)
+        confined = self._integer(-most, most)
+        self.model.add(confined == self.term(x))
+        return confined
+
     def _either(
         self, truth: Num, literal: Term, if_true: Callable[[], Term], if_false: Callable[[], Term]
     ) -> None:
@@ -151,6 +165,11 @@ class CpSatModel:
                 model.add_modulo_equality(result, a, b)
             else:
                 model.add_division_equality(result - rounds_up, a - rounds_up, b)
+            return
+        if low == 0:
+            raised = self._integer(0, high + longest)
+            model.add(raised == a + b - 1)
+            model.add_division_equality(result, raised, b)
             return
         quotient = self._integer(min(low, 0), max(high, 0)) if node.op == "mod" else result
         left = result if node.op == "mod" else self._integer(0, longest)

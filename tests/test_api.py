@@ -141,3 +141,9 @@ def test_a_new_order_of_the_variables_keeps_the_optimum(monkeypatch):
     solution = tilesat.solve(layer)
     assert (solution.status, solution.cycles) == ("optimal", expected)
     assert len(orders) > 1
+
+
+def test_cpsat_alone_holds_a_model_with_huge_loose_ranges():
+    layer = tilesat.Conv3dBackpropFilter(cin=128, cout=128, input=(11, 480, 720), kernel=3, pad=1)
+    alone = tilesat.solve(layer, screen=False, time_limit=0.5, replay=False)
+    assert alone.bound <= tilesat.solve(layer, replay=False).cycles <= alone.cycles

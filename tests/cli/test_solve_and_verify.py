@@ -142,17 +142,8 @@ def test_a_time_limit_gives_the_best_so_far_with_its_gap(capsys):
 
 
 def test_ctrl_c_gives_the_best_so_far():
-    hard = [
-        "--cin",
-        "1999",
-        "--cout",
-        "2003",
-        "--input",
-        "61x241x419",
-        "--kernel",
-        "3",
-        "--no-screen",
-    ]
+    hard = ["--op", "conv3d_backprop_filter", "--cin", "1999", "--cout", "2003"]
+    hard += ["--input", "61x241x419", "--kernel", "3", "--no-screen"]
     script = "import tilesat.cli.solve, tilesat.cli.main as m; print(flush=True); exit(m.main())"
     command = [sys.executable, "-c", script, "solve", *hard, "--json"]
     with subprocess.Popen(
