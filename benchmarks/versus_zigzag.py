@@ -6,6 +6,7 @@ python benchmarks/versus_zigzag.py /tmp/zigzag/bin/python
 
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
@@ -28,22 +29,23 @@ def proved_seconds(problem: tilesat.Problem, **options: object) -> float:
 
 def main() -> None:
     use_one_core()
-    zigzag = median(zigzag_seconds(sys.argv[1]) for _ in range(3))
-    one_core = tilesat.Chip().replace(cores=1)
-    bundled = [proved_seconds(problem) for *_, problem in bundled_layers()]
-    times = {
-        "ZigZag, one core, unproved": zigzag,
-        "tilesat, whole chip, proved": median(proved_seconds(HEADLINE) for _ in range(11)),
-        "tilesat, one core, proved": median(
-            proved_seconds(HEADLINE, chip=one_core) for _ in range(11)
-        ),
-        "tilesat, whole chip, without the replay": median(
-            proved_seconds(HEADLINE, replay=False) for _ in range(11)
-        ),
-        "CP-SAT alone, whole chip, proved": proved_seconds(HEADLINE, screen=False, time_limit=600),
-        f"tilesat, median of {len(bundled)} bundled layers": median(bundled),
-        "tilesat, worst bundled layer": max(bundled),
+    variants = {
+        "tilesat, whole chip": {},
+        "tilesat, whole chip, without the replay": {"replay": False},
+        "tilesat, one core": {"chip": tilesat.Chip().replace(cores=1)},
     }
+    samples = defaultdict(list)
+    # In turns, so that a slow spell of the machine falls on all alike.
+    for _ in range(5):
+        samples["ZigZag, one core, unproved"].append(zigzag_seconds(sys.argv[1]))
+        for name, options in list(variants.items()) * 5:
+            samples[name].append(proved_seconds(HEADLINE, **options))
+    times = {name: median(seconds) for name, seconds in samples.items()}
+    zigzag = times["ZigZag, one core, unproved"]
+    times["CP-SAT alone, whole chip"] = proved_seconds(HEADLINE, screen=False, time_limit=600)
+    bundled = [proved_seconds(problem) for *_, problem in bundled_layers()]
+    times[f"tilesat, median of {len(bundled)} bundled layers"] = median(bundled)
+    times["tilesat, worst bundled layer"] = max(bundled)
     header("search", "seconds", "sooner than ZigZag")
     for name, seconds in times.items():
         row(name, f"{seconds:.3f}", f"{zigzag / seconds:.1f}x")
