@@ -1,42 +1,23 @@
 """`calibrate`: fits the chip's timing constants to measured tilings."""
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast, get_args
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tilesat.estimating import Errors, Row, at_clock
+from tilesat.fitting import Fit
 from tilesat.models.chip import EVIDENCE, Chip
 from tilesat.models.errors import InputError, known_name
-from tilesat.models.expr import Expr, Num, Table
-from tilesat.models.gemm import pipes
-from tilesat.models.space import Space
-from tilesat.models.values import field_types
 from tilesat.records import BadRecord, Record
-from tilesat.solver.arithmetic import EXACT, Array
-
-Vector = NDArray[np.float64]
+from tilesat.residuals import Sample
 
 FOLDS = 4
 FEWEST_TILINGS = 2 * FOLDS
 # The clock counts only for rows that do not state theirs.
 CONSTANTS = (*EVIDENCE, "clock_mhz")
-
-# The loss of a row is quadratic in its log error up to about this, and linear beyond.
-_NOISE = 0.1
-# How far a constant is expected to lie from its present value, as a logarithm.
-_SPREAD = {"measured": 0.25, "datasheet": 0.25, "fitted": 0.7, "guessed": 0.7}
-_CLOCK_SPREAD = 0.15
-# Most constants are integers, so a slope needs a step that survives rounding.
-_PROBE = 0.08
-_MOST_STEPS = 12
-_LEAST_GAIN = 1e-3
-_REWEIGHTINGS = 8
-_WORTH_STACKING = 12
 
 
 @dataclass(frozen=True)
@@ -98,16 +79,16 @@ def calibrate_rows(
     names = list(dict.fromkeys(known_name(name, CONSTANTS, "constant") for name in constants))
     folds = _folds(rows)
     start = chip or _common_chip(rows)
-    everything = _Sample(rows)
+    everything = Sample(rows)
     held_out = []
     for fold in range(FOLDS):
         seen, unseen = (
-            _Sample([row for row, own in zip(rows, folds, strict=True) if (own == fold) == out])
+            Sample([row for row, own in zip(rows, folds, strict=True) if (own == fold) == out])
             for out in (False, True)
         )
-        held_out.append(unseen.log_errors(_Fit(seen, start, names).chip()))
+        held_out.append(unseen.log_errors(Fit(seen, start, names).chip()))
     before, after = everything.log_errors(start), np.concatenate(held_out)
-    fitted = _Fit(everything, start, names).chip()
+    fitted = Fit(everything, start, names).chip()
     return Calibration(
         start, fitted, len(rows), Errors.of(np.expm1(before)), Errors.of(np.expm1(after))
     )
@@ -141,137 +122,3 @@ def _common_chip(rows: Sequence[Row]) -> Chip:
                 "at a time, or name one chip for all with --soc",
             )
     return common
-
-
-class _Sample:
-    """Rows that are timed on one chip after another."""
-
-    def __init__(self, rows: Sequence[Row]) -> None:
-        batches: dict[tuple[int | None, bool], list[Row]] = defaultdict(list)
-        for row in rows:
-            batches[row.clock_mhz, row.schedule is not None].append(row)
-        self._batches = [_Batch(batch) for batch in batches.values()]
-
-    def log_errors(self, chip: Chip) -> Vector:
-        return np.concatenate([batch.log_errors(chip) for batch in self._batches])
-
-
-class _Batch:
-    """Rows of one clock and form. Many schedules are timed at once, as the solver reads a model."""
-
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self._rows = rows
-        self._measured_us = np.array([row.measured_us for row in rows])
-        stacked = [list(_numbers(row.schedule)) for row in rows if row.schedule]
-        self._table = np.array(stacked, order="F") if len(stacked) >= _WORTH_STACKING else None
-
-    def log_errors(self, chip: Chip) -> Vector:
-        chip = at_clock(chip, self._rows[0].clock_mhz)
-        errors: Vector = np.log(self._cycles(chip) / chip.clock_mhz / self._measured_us)
-        return errors
-
-    def _cycles(self, chip: Chip) -> Array:
-        if self._table is None:
-            return np.array([row.cycles(chip) for row in self._rows], np.float64)
-        columns = iter(Space().choose_row("row", cast("Any", self._table)))
-        return _evaluated(pipes.cost(chip, _refilled(self._rows[0].schedule, columns)).cycles)
-
-
-def _evaluated(goal: Num) -> Array:
-    """An expression of one variable, for all its options at once."""
-    values: list[Array] = []
-
-    def value(x: Num) -> Array:
-        return values[x.index] if isinstance(x, Expr) else np.float64(x)
-
-    for node in goal.pool.nodes if isinstance(goal, Expr) else ():
-        if isinstance(node, Table):
-            values.append(node.values.astype(np.float64))
-        else:
-            values.append(EXACT[node.op](*map(value, node.args)))
-    return value(goal)
-
-
-def _numbers(value: Any) -> Iterator[int]:
-    """The leaves of nested named tuples."""
-    for part in value:
-        yield from _numbers(part) if isinstance(part, tuple) else [part]
-
-
-def _refilled(value: Any, numbers: Iterator[Num]) -> Any:
-    """The inverse of `_numbers`."""
-    if not isinstance(value, tuple):
-        return next(numbers)
-    return type(value)(*(_refilled(part, numbers) for part in value))
-
-
-class _Fit:
-    """Damped Gauss-Newton on the logarithms of the constants, pulled towards their start."""
-
-    def __init__(self, sample: _Sample, start: Chip, names: Sequence[str]) -> None:
-        self._sample, self._start, self._names = sample, start, names
-        spreads = [_SPREAD[EVIDENCE[n].standing] if n in EVIDENCE else _CLOCK_SPREAD for n in names]
-        self._pull = np.array(spreads) ** -2.0
-        self._has_effect = np.ones(len(names), np.bool_)
-
-    def chip(self) -> Chip:
-        moves = np.zeros(len(self._names))
-        errors = self._errors(moves)
-        loss = self._loss(moves, errors)
-        for _ in range(_MOST_STEPS):
-            trials = ((tried, self._errors(tried)) for tried in self._proposals(moves, errors))
-            better = next((trial for trial in trials if self._loss(*trial) < loss), None)
-            if better is None:
-                break
-            (moves, errors), previous = better, loss
-            loss = self._loss(moves, errors)
-            if previous - loss < _LEAST_GAIN * loss:
-                break
-        return self._moved(moves)
-
-    def _errors(self, moves: Vector) -> Vector:
-        return self._sample.log_errors(self._moved(moves))
-
-    def _loss(self, moves: Vector, errors: Vector) -> float:
-        return float((np.hypot(errors / _NOISE, 1) - 1).sum() + self._pull @ moves**2 / 2)
-
-    def _slopes(self, moves: Vector, errors: Vector) -> Vector:
-        """How each error changes with each constant. One that changes none is not tried again."""
-        slopes, here = np.zeros((len(moves), len(errors))), self._moved(moves)
-        for i in self._has_effect.nonzero()[0]:
-            # Downwards only for a constant at the top of its range.
-            for probe in (_PROBE, -_PROBE):
-                probed = self._moved(moves + probe * (np.arange(len(moves)) == i))
-                if probed != here:
-                    slopes[i] = (self._sample.log_errors(probed) - errors) / probe
-                    self._has_effect[i] = slopes[i].any()
-                    break
-        return slopes
-
-    def _proposals(self, moves: Vector, errors: Vector) -> Iterator[Vector]:
-        """The best moves if the errors were linear in them, then ever more cautious ones."""
-        slopes = self._slopes(moves, errors)
-        for damping in (1, 10, 100, 1000, 10_000):
-            step = np.zeros(len(moves))
-            # einsum, because `@` starts threads, which here cost far more than they save.
-            for _ in range(_REWEIGHTINGS):
-                expected = errors + np.einsum("c,cr", step, slopes)
-                weighted = slopes / (_NOISE * np.hypot(expected, _NOISE))
-                curvature = np.einsum("cr,dr", weighted, slopes) + np.diag(self._pull + damping)
-                gradient = np.einsum("cr,r", weighted, errors) + self._pull * moves
-                step = -np.linalg.solve(curvature, gradient)
-            yield moves + step.clip(-1, 1)
-
-    def _moved(self, moves: Vector) -> Chip:
-        pairs = zip(self._names, moves.tolist(), strict=True)
-        return self._start.replace(
-            **{n: _scaled(n, getattr(self._start, n), x) for n, x in pairs if x}
-        )
-
-
-def _scaled(name: str, value: float, move: float) -> float:
-    """`value` times e to the `move`, in the constant's type and range. One at 0 can grow too."""
-    kind, allowed = get_args(field_types(Chip)[name])
-    moved = value + (value or getattr(Chip, name)) * math.expm1(move)
-    within: float = min(max(moved, allowed.ge), allowed.le)
-    return round(within) if kind is int else float(f"{within:.4g}")
