@@ -1,7 +1,7 @@
 """One sentence on where a gain comes from, or why there is none to trust."""
 
 from tilesat.assessment import Costing
-from tilesat.display.text import duration
+from tilesat.display.text import duration, whose
 from tilesat.results import TRUSTED_SPEEDUP, Solution
 
 _WORK = {
@@ -16,31 +16,31 @@ _WORK = {
 
 def advice(solution: Solution) -> str:
     ours, theirs, baseline = solution.costing, solution.baseline_costing, solution.baseline
+    if solution.ours is not None and not solution.ours.legal:
+        return f"Do not use this tiling: it breaks rule {solution.ours.violations[0].rule}."
     if ours is None:
         return solution.message or ""
     if baseline is None:
         return "There is no baseline: give a tiling to compare with."
-    whose = "CANN's" if baseline.origin == "CANN" else "the given"
+    rival = f"{whose(baseline.origin)} tiling"
     if baseline.assessment is None:
         return f"CANN's tiler refuses this problem ({baseline.refusal}), but this tiling is legal."
     if theirs is None:
         rule = baseline.assessment.violations[0].rule
-        return f"Use this tiling: {whose} tiling breaks rule {rule}, so no speed-up is claimed."
+        return f"Use this tiling: {rival} breaks rule {rule}, so no speed-up is claimed."
     speedup = theirs.cycles / ours.cycles
-    if solution.objective == "traffic" and ours.traffic != theirs.traffic:
-        saving = (
-            f"It moves {theirs.traffic / max(ours.traffic, 1):.2f}x fewer bytes than {whose} tiling"
-        )
+    if solution.objective == "traffic" and ours.traffic < theirs.traffic:
+        saving = f"It moves {theirs.traffic / max(ours.traffic, 1):.2f}x fewer bytes than {rival}"
         if solution.keep_baseline:
-            return f"{saving} but is no faster: for speed, keep {whose} tiling."
+            return f"{saving} but is no faster: for speed, keep {rival}."
         return f"{saving}, and is {speedup:.2f}x as fast."
     if speedup <= 1:
-        return f"Keep {whose} tiling: it is at least as fast."
+        return f"Keep {rival}: it is at least as fast."
     if solution.keep_baseline:
-        return f"Keep {whose} tiling: the replay finds ours no faster."
+        return f"Keep {rival}: the replay finds ours no faster."
     if speedup < TRUSTED_SPEEDUP:
         return f"No gain to trust: {speedup - 1:.1%} on one layer is within the model's error."
-    return f"{speedup:.2f}x as fast as {whose} tiling, mostly from {_cause(ours, theirs)}."
+    return f"{speedup:.2f}x as fast as {rival}, mostly from {_cause(ours, theirs)}."
 
 
 def _cause(ours: Costing, theirs: Costing) -> str:

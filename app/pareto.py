@@ -6,7 +6,7 @@ from typing import Any
 
 from tilesat.assessment import assess
 from tilesat.models.chip import Chip
-from tilesat.models.errors import known_name
+from tilesat.models.errors import InputError, known_name
 from tilesat.models.problem import Problem
 from tilesat.options import Options
 from tilesat.records import Record
@@ -131,9 +131,15 @@ class _Walk:
         # Naming the measure as limited stops the space from pruning what is frugal in it.
         limits = {self._against: Limit(None, None)} | spelled(kernel, limits_of(kernel, options))
         limits[limited] = Limit(limits.get(limited, Limit(None, None)).low, most)
-        outcome = search(
-            kernel, objective, limits, seconds, options.screen, options.cpsat_parameters
-        )
+        try:
+            outcome = search(
+                kernel, objective, limits, seconds, options.screen, options.cpsat_parameters
+            )
+        except InputError as error:
+            # The time ran out before a first tiling; the points so far still stand.
+            if error.reason == "time-limit":
+                raise TimeoutError from None
+            raise
         if outcome.interrupted:
             raise KeyboardInterrupt
         if outcome.status == "feasible":
@@ -141,7 +147,7 @@ class _Walk:
         if outcome.fields is None:
             return None
         ours = assess(kernel, kernel.all_fields(kernel.read(outcome.fields)))
-        return replace(self._fastest, ours=ours, bound=ours.cycles)
+        return replace(self._fastest, ours=ours, bound=ours.cycles, sensitivity=None)
 
 
 def _measure(solution: Solution, name: str) -> int:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tilesat.assessment import Assessment, assess
+from tilesat.assessment import assess
 from tilesat.formats.perfetto import Timeline, write_trace
 from tilesat.models.chip import Chip
 from tilesat.models.errors import InputError, not_covered
@@ -12,23 +12,19 @@ from tilesat.models.kernel import Fields, Kernel
 from tilesat.models.problem import Problem
 from tilesat.models.registry import kernel_for
 from tilesat.models.replay.outcome import Event, ReplayFault, ReplayMode
-from tilesat.models.rules import Violation
 from tilesat.options import Options
 from tilesat.records import Record, tiling_fields
-from tilesat.results import Solution
+from tilesat.results import Judged, Solution
 from tilesat.verifying import tiling_or_canns
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 
 @dataclass(frozen=True)
-class Replayed:
+class Replayed(Judged):
     """What a tiling's instructions did. One that gives a wrong output has no cycles or counters."""
 
-    problem: Problem
-    chip: Chip
-    target: str | None
-    origin: str
-    """Whose tiling it is: "given", "CANN" or "tilesat"."""
-    assessment: Assessment
     cycles: int | None = None
     counters: dict[str, int] | None = None
     matches: bool | None = None
@@ -36,18 +32,6 @@ class Replayed:
     fault: str | None = None
     """Why it does not."""
     events: list[Event] = field(default_factory=list, repr=False)
-
-    @property
-    def tiling(self) -> dict[str, int]:
-        return self.assessment.tiling
-
-    @property
-    def legal(self) -> bool:
-        return self.assessment.legal
-
-    @property
-    def violations(self) -> list[Violation]:
-        return self.assessment.violations
 
     @property
     def time_us(self) -> float | None:
@@ -64,13 +48,9 @@ class Replayed:
         return Timeline(title, self.chip.clock_mhz, self.events)
 
     def to_json(self) -> dict[str, Any]:
-        optional = {"target": self.target, "matches": self.matches, "fault": self.fault}
+        optional = {"matches": self.matches, "fault": self.fault}
         return {
-            "problem": self.problem.to_record(),
-            "tiling": self.tiling,
-            "origin": self.origin,
-            "legal": self.legal,
-            "violations": [violation._asdict() for violation in self.violations],
+            **super().to_json(),
             "counters": self.counters,
             "cycles": self.cycles,
             "time_us": self.time_us,
@@ -78,11 +58,10 @@ class Replayed:
             **{key: value for key, value in optional.items() if value is not None},
         }
 
-    def __str__(self) -> str:
+    def __rich__(self) -> "RenderableType":
         from tilesat.display.replay import replay_view
-        from tilesat.display.text import as_text
 
-        return as_text(replay_view(self))
+        return replay_view(self)
 
 
 def replay(

@@ -1,13 +1,17 @@
 """What `solve` and `verify` return."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilesat.assessment import Assessment, Costing
+from tilesat.display.viewable import Viewable
 from tilesat.models.chip import Chip
 from tilesat.models.problem import Problem
 from tilesat.models.rules import Violation
 from tilesat.sensitivity import Sensitivity
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 # A smaller gain on one layer is within the model's error.
 TRUSTED_SPEEDUP = 1.10
@@ -45,7 +49,7 @@ class SecondOpinion(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Solution:
+class Solution(Viewable):
     """The best tiling found for one problem. `optimal` means proved, for tilesat's cost model."""
 
     problem: Problem
@@ -119,7 +123,7 @@ class Solution:
     @property
     def worth_deploying(self) -> bool:
         """Ours is faster by more than the model's error, or there is no working baseline."""
-        if self.ours is None or self.keep_baseline:
+        if self.ours is None or not self.ours.legal or self.keep_baseline:
             return False
         return self.speedup is None or self.speedup >= TRUSTED_SPEEDUP
 
@@ -163,24 +167,26 @@ class Solution:
             "seconds": self.seconds,
         }
 
-    def __str__(self) -> str:
+    def __rich__(self) -> "RenderableType":
         from tilesat.display.layer import solution_view
-        from tilesat.display.text import as_text
 
-        return as_text(solution_view(self))
+        return solution_view(self)
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """A given tiling, judged. `solution` holds the optimum unless that was not asked for."""
+class Judged(Viewable):
+    """One tiling of a problem, held against the rules."""
 
     problem: Problem
     chip: Chip
     target: str | None
     origin: str
-    """Whose tiling it is: "CANN" or "given"."""
+    """Whose tiling it is: "given", "CANN" or "tilesat"."""
     assessment: Assessment
-    solution: Solution | None
+
+    @property
+    def tiling(self) -> dict[str, int]:
+        return self.assessment.tiling
 
     @property
     def legal(self) -> bool:
@@ -189,6 +195,23 @@ class Verdict:
     @property
     def violations(self) -> list[Violation]:
         return self.assessment.violations
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "problem": self.problem.to_record(),
+            **({} if self.target is None else {"target": self.target}),
+            "tiling": self.tiling,
+            "origin": self.origin,
+            "legal": self.legal,
+            "violations": [violation._asdict() for violation in self.violations],
+        }
+
+
+@dataclass(frozen=True)
+class Verdict(Judged):
+    """What `verify` finds. `solution` holds the optimum unless that was not asked for."""
+
+    solution: Solution | None
 
     @property
     def counters(self) -> dict[str, int] | None:
@@ -211,13 +234,7 @@ class Verdict:
 
     def to_json(self) -> dict[str, Any]:
         costing = self.assessment.costing
-        line = {
-            "problem": self.problem.to_record(),
-            **({} if self.target is None else {"target": self.target}),
-            "tiling": self.assessment.tiling,
-            "origin": self.origin,
-            "legal": self.legal,
-            "violations": [violation._asdict() for violation in self.violations],
+        line = super().to_json() | {
             "counters": self.counters,
             "cycles": self.cycles,
             "time_us": costing.time_us if costing else None,
@@ -231,8 +248,7 @@ class Verdict:
             }
         return line
 
-    def __str__(self) -> str:
+    def __rich__(self) -> "RenderableType":
         from tilesat.display.layer import verdict_view
-        from tilesat.display.text import as_text
 
-        return as_text(verdict_view(self))
+        return verdict_view(self)

@@ -17,7 +17,8 @@ from tilesat.models.problem import (
 
 def gradients(problem: Problem) -> list[Problem]:
     """The gradients of a forward layer's input and weight; none for any other problem."""
-    if problem.api or problem.quant_scale or getattr(problem, "single_core", None):
+    quantised = problem.quant_scale or "int" in problem.dtype
+    if quantised or problem.api or getattr(problem, "single_core", None):
         return []
     if isinstance(problem, Gemm):
         pair: tuple[Problem, Problem] = _of_gemm(problem)

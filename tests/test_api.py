@@ -7,6 +7,8 @@ from ortools.sat.python import cp_model
 
 import tilesat
 from support import shared_lines
+from tilesat.display.network import solutions_view
+from tilesat.display.text import as_text
 from tilesat.formats.chipfile import chip_file_text
 from tilesat.models.space import Space
 from tilesat.results import SecondOpinion
@@ -83,6 +85,36 @@ def test_no_speedup_is_claimed_over_an_illegal_tiling():
     assert "last-group-width" in solution.advice
 
 
+def test_more_traffic_is_not_called_a_saving():
+    theirs = tilesat.verify(SMALL, solve=False).assessment.costing.traffic
+    solution = tilesat.solve(SMALL, objective="traffic", bounds={"traffic": (theirs + 1, None)})
+    assert solution.costing.traffic > theirs
+    assert "fewer bytes" not in solution.advice
+
+
+@pytest.mark.parametrize("fault", [{"baseM": 4096}, {"baseM": 0}])
+def test_an_illegal_tiling_of_a_record_is_never_recommended(fault, tmp_path):
+    product = tilesat.Gemm(m=4096, n=256, k=256)
+    record = tilesat.Record(product, tilesat.solve(product).tiling | fault)
+    (layer,) = tilesat.export(record, tmp_path)
+    assert not layer.solution.worth_deploying
+    assert "Do not use this tiling" in str(layer.solution)
+    assert "with no search" in str(layer.solution)
+
+
+@pytest.mark.parametrize("command", [tilesat.solve, tilesat.verify, tilesat.replay])
+def test_a_result_prints_with_its_name_as_typed(command):
+    result = command(SMALL.replace(name="[red]:smile:\x1b[2J"))
+    assert str(result).startswith(r"[red]:smile:\x1b[2J: conv3d 32->32")
+
+
+def test_a_given_baseline_is_not_titled_as_canns():
+    product = tilesat.Gemm(m=64, n=64, k=64)
+    solution = tilesat.solve(product, baseline=tilesat.solve(product).tiling)
+    table = as_text(solutions_view([(tilesat.Record(product), solution)] * 2))
+    assert table.split()[:5] == ["layer", "shape", "count", "given", "tilesat"]
+
+
 def test_sensitivity_brackets_the_gain():
     solution = tilesat.solve(LAYER, sensitivity=True)
     assert solution.sensitivity.low < solution.speedup <= solution.sensitivity.high
@@ -122,6 +154,11 @@ def test_gradients_do_the_work_of_their_layer():
     assert tilesat.gradients(flat)[0].pad == (0, 0, 1, 0, 2, 2)
 
 
+@pytest.mark.parametrize("scaled", [True, False])
+def test_a_quantised_layer_has_no_gradients(scaled):
+    assert tilesat.gradients(SMALL.replace(dtype="int8", quant_scale=scaled)) == []
+
+
 def test_the_field_cases_are_proved():
     for line in shared_lines("inputs/field-cases.jsonl"):
         layer = tilesat.problem_from_record(line)
@@ -138,7 +175,7 @@ def test_a_new_order_of_the_variables_keeps_the_optimum(monkeypatch):
     )
     monkeypatch.setattr(Space, "decision_order", property(lambda space: space.variables[::-1]))
     monkeypatch.setattr("tilesat.solver.screen._PATIENCE", 50_000)
-    solution = tilesat.solve(layer)
+    solution = tilesat.solve(layer, time_limit=600)
     assert (solution.status, solution.cycles) == ("optimal", expected)
     assert len(orders) > 1
 

@@ -61,6 +61,21 @@ def test_a_time_limit_cuts_the_front_short_and_says_so(monkeypatch):
     assert "cut short" in front_sentences(cut)[-1]
 
 
+def test_a_step_that_finds_no_tiling_in_time_keeps_the_points_before_it(monkeypatch):
+    def out_of_time(*_):
+        raise tilesat.InputError("time-limit", "no tiling yet")
+
+    monkeypatch.setattr(pareto, "search", out_of_time)
+    front = pareto_front(LAYER, "l1_bytes", CHIP)
+    assert (front.status, front.points) == ("feasible", [front.fastest])
+
+
+def test_no_point_takes_over_the_sensitivity_of_the_fastest():
+    front = pareto_front(LAYER, "l1_bytes", CHIP, sensitivity=True)
+    assert front.fastest.sensitivity
+    assert {point.sensitivity for point in front.points[1:]} == {None}
+
+
 def test_the_command_prints_the_front_as_json_and_as_a_table(capsys):
     status, printed, _ = run_cli(capsys, "pareto", *FLAGS, "--against", "L1_BYTES", "--json")
     (line,) = json_lines(printed)

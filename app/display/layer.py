@@ -32,7 +32,7 @@ def solution_view(solution: Solution) -> RenderableType:
         columns[baseline.origin] = baseline.assessment
         if baseline.assessment is None and solution.ours is None:
             parts.append(Text(f"CANN's tiler refuses it too ({baseline.refusal})."))
-    if solution.ours is not None:
+    if solution.costing is not None:
         parts.append(_comparison(columns))
     if baseline is not None and baseline.assessment is not None:
         parts += broken_rules(f"{baseline.origin} breaks ", baseline.assessment)
@@ -74,6 +74,8 @@ def heading(problem: Problem, chip: Chip) -> Text:
 
 
 def _status(solution: Solution) -> str:
+    if solution.ours is not None and solution.bound is None:
+        return f"{solution.kernel}: the record's own tiling, with no search. Times are modelled."
     outcome = {
         "optimal": f"proved optimal for {solution.objective}",
         "feasible": f"best so far, at most {solution.gap or 0:.1%} above the optimum",

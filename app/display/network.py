@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from tilesat.display.text import duration, printable
+from tilesat.display.text import baseline_title, duration, printable, ratio, whose
 from tilesat.records import Record
 from tilesat.results import TRUSTED_SPEEDUP, Solution, Verdict
 
@@ -36,10 +36,6 @@ def _measured_us(record: Record) -> float | None:
     return record.findings.get("measured_us")
 
 
-def _time(microseconds: float | None) -> str:
-    return "-" if microseconds is None else duration(microseconds)
-
-
 def _remark(solution: Solution) -> str:
     baseline = solution.baseline
     if solution.ours is None:
@@ -53,7 +49,7 @@ def _remark(solution: Solution) -> str:
     if solution.speedup is None:
         return f"{baseline.origin} illegal: {baseline.assessment.violations[0].rule}"
     if solution.keep_baseline:
-        return f"keep {baseline.origin}'s" if baseline.origin == "CANN" else "keep the given"
+        return f"keep {whose(baseline.origin)}"
     if (spread := solution.sensitivity) is not None:
         return f"{spread.low:.2f}x to {spread.high:.2f}x"
     return "" if solution.worth_deploying else "within error"
@@ -62,8 +58,9 @@ def _remark(solution: Solution) -> str:
 def solutions_view(solved: Sequence[tuple[Record, Solution]]) -> RenderableType:
     """Ranked by time saved, or by measured time where a profile gave it."""
     profiled = any(_measured_us(record) is not None for record, _ in solved)
+    rival = baseline_title(solution.baseline.origin for _, solution in solved if solution.baseline)
     table = _table(
-        "count", *["measured"] * profiled, "CANN", "tilesat", "speed-up", "saved", last=""
+        "count", *["measured"] * profiled, rival, "tilesat", "speed-up", "saved", last=""
     )
     ranked = sorted(solved, key=lambda pair: (-(_measured_us(pair[0]) or 0), -pair[1].saved_us))
     for record, solution in ranked:
@@ -71,11 +68,11 @@ def solutions_view(solved: Sequence[tuple[Record, Solution]]) -> RenderableType:
         table.add_row(
             *_names(record),
             str(solution.problem.count),
-            *[_time(_measured_us(record))] * profiled,
-            _time(theirs.time_us if theirs else None),
-            _time(solution.time_us),
-            "-" if solution.speedup is None else f"{solution.speedup:.2f}x",
-            _time(solution.saved_us or None),
+            *[duration(_measured_us(record))] * profiled,
+            duration(theirs.time_us if theirs else None),
+            duration(solution.time_us),
+            ratio(solution.speedup),
+            duration(solution.saved_us or None),
             _remark(solution),
         )
     solutions = [solution for _, solution in ranked]
@@ -132,8 +129,8 @@ def verdicts_view(judged: Sequence[tuple[Record, Verdict]]) -> RenderableType:
         table.add_row(
             *_names(record),
             tiling_source(record) or verdict.origin,
-            _time(costing.time_us if costing else None),
-            _time(verdict.solution.time_us if verdict.solution else None),
+            duration(costing.time_us if costing else None),
+            duration(verdict.solution.time_us if verdict.solution else None),
             "-" if verdict.gap is None else f"{verdict.gap:.1%}",
             Text("legal") if verdict.legal else Text(f"ILLEGAL: {rules}", "red"),
         )

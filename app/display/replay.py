@@ -23,7 +23,8 @@ def replay_view(replayed: Replayed) -> RenderableType:
     if replayed.cycles is not None:
         parts.append(
             Text(
-                f"{whose} replays in {_time(replayed)} ({replayed.cycles:,} cycles, modelled). "
+                f"{whose} replays in {duration(replayed.time_us)} "
+                f"({replayed.cycles:,} cycles, modelled). "
                 f"The objective says {replayed.objective_cycles:,} ({_error(replayed)})."
             )
         )
@@ -44,14 +45,10 @@ def replays_view(replays: Sequence[Replayed]) -> RenderableType:
         problem, times = replayed.problem, [""] * 4
         if replayed.cycles is not None:
             cycles = (f"{count:,}" for count in (replayed.cycles, replayed.objective_cycles))
-            times = [_time(replayed), *cycles, _error(replayed)]
+            times = [duration(replayed.time_us), *cycles, _error(replayed)]
         names = (Text(printable(problem.label), overflow="fold"), problem.op, replayed.origin)
         table.add_row(*names, *times, _outcome(replayed))
     return Group(table, Text("Times are modelled."))
-
-
-def _time(replayed: Replayed) -> str:
-    return duration(replayed.time_us or 0)
 
 
 def _error(replayed: Replayed) -> str:

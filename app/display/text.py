@@ -1,6 +1,7 @@
 """Small pieces of terminal text."""
 
 import sys
+from collections.abc import Iterable
 from io import StringIO
 
 from rich.console import Console, RenderableType
@@ -32,10 +33,31 @@ def as_text(view: RenderableType) -> str:
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
-def duration(microseconds: float) -> str:
-    for unit, size in (("s", 1e6), ("ms", 1e3)):
-        if abs(microseconds) >= size:
-            return f"{microseconds / size:,.2f} {unit}"
+def whose(origin: str) -> str:
+    """What goes before "tiling" to say where one comes from."""
+    return f"{origin}'s" if origin in ("CANN", "tilesat") else f"the {origin}"
+
+
+def baseline_title(origins: Iterable[str]) -> str:
+    """One name for the baselines of many layers."""
+    distinct = set(origins) or {"CANN"}
+    return distinct.pop() if len(distinct) == 1 else "baseline"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def ratio(value: float | None, digits: int = 2) -> str:
+    return "-" if value is None else f"{value:.{digits}f}x"
+
+
+def duration(microseconds: float | None) -> str:
+    if microseconds is None:
+        return "-"
+    for unit, scale in (("s", 1e6), ("ms", 1e3)):
+        if abs(microseconds) >= scale:
+            return f"{microseconds / scale:,.2f} {unit}"
     return f"{microseconds:.1f} us"
 
 

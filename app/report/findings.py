@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from tilesat.display.text import duration, size
+from tilesat.display.text import baseline_title, counted, duration, size, whose
 from tilesat.report.summary import Row
 from tilesat.report.totals import Sweep, Totals
 from tilesat.results import TRUSTED_SPEEDUP
 
 MOST_LISTED = 8
 
-_WHOSE = {"CANN": "CANN's", "given": "the given", "baseline": "the baseline"}
 _STATUS_WORDS = {
     "optimal": "proved optimal",
     "feasible": "not proved within the time limit",
@@ -40,19 +39,19 @@ class Findings(NamedTuple):
 
 
 def baseline_name(rows: Sequence[Row]) -> str:
-    origins = {row.summary.origin for row in rows if row.summary.baseline or row.summary.faults}
-    return "CANN" if origins <= {"CANN"} else "given" if origins == {"given"} else "baseline"
+    summaries = (row.summary for row in rows)
+    return baseline_title(each.origin for each in summaries if each.baseline or each.faults)
 
 
 def findings(sweep: Sweep) -> Findings:
     rows = sweep.rows
-    whose = _WHOSE[baseline_name(rows)]
+    theirs = whose(baseline_name(rows))
     statuses = Counter(row.summary.status for row in rows)
-    lines = _of_sweep(sweep, whose) if sweep.varies else _of_layers(rows, whose)
+    lines = _of_sweep(sweep, theirs) if sweep.varies else _of_layers(rows, theirs)
     if judged := statuses["legal"] + statuses["illegal"]:
         lines.insert(0, _of_verdicts(statuses["illegal"], judged))
     elif faulty := sum(bool(row.summary.faults) for row in rows):
-        lines.append(f"A rule is broken by {faulty:,} of {whose} tilings.")
+        lines.append(f"A rule is broken by {faulty:,} of {theirs} tilings.")
     headline, *remarks = lines or ["No tiling was found."]
     if rows:
         counts = (f"{statuses[s]:,} {words}" for s, words in _STATUS_WORDS.items() if statuses[s])
@@ -71,14 +70,6 @@ def troubled(rows: Sequence[Row]) -> list[int]:
     ]
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def ratio(value: float | None, digits: int = 2) -> str:
-    return "-" if value is None else f"{value:.{digits}f}x"
-
-
 def _of_verdicts(illegal: int, judged: int) -> str:
     if judged == 1:
         return f"The tiling is {'illegal' if illegal else 'legal'}."
@@ -87,7 +78,7 @@ def _of_verdicts(illegal: int, judged: int) -> str:
     return f"All {judged:,} tilings are legal."
 
 
-def _of_layers(rows: Sequence[Row], whose: str) -> list[str]:
+def _of_layers(rows: Sequence[Row], theirs: str) -> list[str]:
     totals = Totals.of(rows)
     if not totals.solved:
         return []
@@ -98,11 +89,11 @@ def _of_layers(rows: Sequence[Row], whose: str) -> list[str]:
     left_traffic = totals.compared_traffic - totals.saved_traffic
     lines = [
         f"Retiling saves {saved} of {before} in modelled time: "
-        f"{totals.speedup:.2f}x as fast as {whose} tiling."
+        f"{totals.speedup:.2f}x as fast as {theirs} tiling."
         if totals.saved_us
-        else f"Keep {whose} tiling: retiling saves nothing of its {before} of modelled time.",
+        else f"Keep {theirs} tiling: retiling saves nothing of its {before} of modelled time.",
         f"Global-memory traffic is {size(left_traffic)} with our tilings "
-        f"and {size(totals.compared_traffic)} with {whose} tilings.",
+        f"and {size(totals.compared_traffic)} with {theirs} tilings.",
     ]
     if 1 < totals.speedup < TRUSTED_SPEEDUP:
         lines.append("A gain this small is within the model's error.")
@@ -111,7 +102,7 @@ def _of_layers(rows: Sequence[Row], whose: str) -> list[str]:
     return lines
 
 
-def _of_sweep(sweep: Sweep, whose: str) -> list[str]:
+def _of_sweep(sweep: Sweep, theirs: str) -> list[str]:
     times = {setting: total.time_us for setting, total in enumerate(sweep.totals) if total}
     if not times:
         return ["No setting has a tiling for every layer."]
@@ -125,7 +116,7 @@ def _of_sweep(sweep: Sweep, whose: str) -> list[str]:
         best = max(gains, key=gains.__getitem__)
         lines[:0] = [
             f"Over {counted(len(gains), 'setting')}, retiling is "
-            f"{geometric_mean(gains.values()):.2f}x as fast as {whose} tiling (geometric mean).",
+            f"{geometric_mean(gains.values()):.2f}x as fast as {theirs} tiling (geometric mean).",
             f"The gain runs from {min(gains.values()):.2f}x to {gains[best]:.2f}x, "
             f"and is largest at {sweep.describe(best)}.",
         ]

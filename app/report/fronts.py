@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tilesat.display.text import duration, size
+from tilesat.display.text import counted, duration, size
 from tilesat.formats.files import write_atomically
 from tilesat.pareto import MEASURE_TITLES, Front
 from tilesat.records import BadRecord
-from tilesat.report.findings import Findings, counted, troubled
+from tilesat.report.findings import Findings, troubled
 from tilesat.report.page import page
 from tilesat.report.summary import Row, label_of, row_of
 from tilesat.report.totals import Sweep

@@ -10,9 +10,9 @@ import jinja2
 import msgspec
 from plotly.offline import get_plotlyjs
 
-from tilesat.display.text import duration, printable
+from tilesat.display.text import duration, printable, ratio
 from tilesat.formats.files import write_atomically
-from tilesat.report.findings import MOST_LISTED, Findings, baseline_name, findings, ratio
+from tilesat.report.findings import MOST_LISTED, Findings, baseline_name, findings
 from tilesat.report.summary import Figures, Result, Row, row_of
 from tilesat.report.totals import Sweep
 from tilesat.results import TRUSTED_SPEEDUP

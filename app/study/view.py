@@ -5,8 +5,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tilesat.display.figures import table_of
-from tilesat.display.text import duration
-from tilesat.report.findings import MOST_LISTED, counted, findings, ratio
+from tilesat.display.text import counted, duration, ratio
+from tilesat.report.findings import MOST_LISTED, baseline_name, findings
 from tilesat.report.totals import Sweep
 from tilesat.study.results import StudyResult
 
@@ -39,13 +39,13 @@ def _settings(sweep: Sweep) -> Table:
     lines = [
         [
             *sweep.labels(setting),
-            duration(total.baseline_us) if total.baseline_us else "-",
+            duration(total.baseline_us),
             duration(total.time_us),
             ratio(total.speedup),
         ]
         for setting, total in listed
     ]
-    titles = [*(axis.name for axis in sweep.axes), "CANN", "tilesat", "speed-up"]
+    titles = [*(axis.name for axis in sweep.axes), baseline_name(sweep.rows), "tilesat", "speed-up"]
     return table_of(titles, lines, caption)
 
 
