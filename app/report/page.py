@@ -13,7 +13,7 @@ from plotly.offline import get_plotlyjs
 from tilesat.display.text import duration, printable, ratio
 from tilesat.formats.files import write_atomically
 from tilesat.report.findings import MOST_LISTED, Findings, baseline_name, findings
-from tilesat.report.summary import Figures, Result, Row, row_of
+from tilesat.report.summary import Figures, Reported, Row, row_of
 from tilesat.report.totals import Sweep
 from tilesat.results import TRUSTED_SPEEDUP
 
@@ -22,8 +22,11 @@ _ROWS_PER_BLOCK = 200
 _TEMPLATES = Path(__file__).parent / "templates"
 
 
-def write_report(path: str | Path, results: Iterable[Result], title: str | None = None) -> None:
-    """Write the results of `solve` or `verify` as a page that opens with the answer."""
+def write_report(path: str | Path, results: Iterable[Reported], title: str | None = None) -> None:
+    """Write the results of `solve` or `verify` as a page that opens with the answer.
+
+    A pair of a record and its result also shows the record's `measured_us`.
+    """
     rows = [row_of(result, layer) for layer, result in enumerate(results)]
     write_atomically(Path(path), page(Sweep((), rows), title or "Tiling report"))
 
@@ -47,6 +50,7 @@ def page(
         most_listed=MOST_LISTED,
         trusted_speedup=TRUSTED_SPEEDUP,
         sweep=sweep,
+        profiled=any(row.measured_us is not None for row in sweep.rows),
         data=_data(sweep) | {"fronts": fronts},
         plotly=get_plotlyjs(),
     )
@@ -82,7 +86,7 @@ def _cells(row: Row) -> list[object]:
         row.setting,
         row.count,
         summary.status,
-        *_rounded(summary.speedup, row.saved_us),
+        *_rounded(summary.speedup, row.saved_us, row.measured_us),
         _side_cells(summary.ours),
         _side_cells(summary.baseline),
         summary.roofline and _rounded(*msgspec.structs.astuple(summary.roofline)),

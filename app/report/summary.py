@@ -1,6 +1,6 @@
 """A result reduced to plain values: what a report draws, and what a study keeps on disk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -8,10 +8,12 @@ import msgspec
 from tilesat.assessment import Assessment, Costing
 from tilesat.display.text import printable
 from tilesat.models.problem import Problem
-from tilesat.records import BadRecord
+from tilesat.records import BadRecord, Record
 from tilesat.results import Solution, Verdict
 
 Result = Solution | Verdict | BadRecord
+Reported = Result | tuple[Record, Solution | Verdict]
+"""A result, or a pair whose record adds what a profile measured."""
 
 
 class Figures(msgspec.Struct, frozen=True):
@@ -77,6 +79,8 @@ class Row:
     layer: int
     """Rows of one layer, under the settings of a sweep, have the same number."""
     setting: int = 0
+    measured_us: float | None = None
+    """From a profile: the total of all its calls."""
 
     @property
     def count(self) -> int:
@@ -91,9 +95,12 @@ def label_of(problem: Problem | None, source: str = "") -> str:
     return printable(problem.label if problem else source or "(unreadable)")
 
 
-def row_of(result: Result, layer: int) -> Row:
-    source = result.source if isinstance(result, BadRecord) else ""
-    return Row(label_of(result.problem, source), result.problem, summarise(result), layer)
+def row_of(reported: Reported, layer: int) -> Row:
+    if isinstance(reported, tuple):
+        record, result = reported
+        return replace(row_of(result, layer), measured_us=record.findings.get("measured_us"))
+    source = reported.source if isinstance(reported, BadRecord) else ""
+    return Row(label_of(reported.problem, source), reported.problem, summarise(reported), layer)
 
 
 def summarise(result: Result) -> Summary:

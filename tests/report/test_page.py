@@ -75,7 +75,8 @@ def test_a_reader_can_sort_page_and_open_layers(report, solution):
       click("#rows button", "layer"); click("#rows button", "layer");
       click("#pager button", "next");
       return { opening, layer, hovered, names: texts("#rows td.name"),
-               title: document.title, markup: all("main img, main a").length };
+               titles: texts("#rows th"), title: document.title,
+               markup: all("main img, main a").length };
     """
     page = seen(report, steps)
     assert verdict.violations[0].rule in page["opening"][0]
@@ -86,6 +87,7 @@ def test_a_reader_can_sort_page_and_open_layers(report, solution):
     assert len(page["layer"]["bars"]) == 1 + len(solution.costing.pipes) + len(
         solution.costing.buffers
     )
+    assert "measured" not in page["titles"]
     assert page["names"][:2] == ["file:204", "file:203"]
     assert all(text.startswith(MARKUP) for text in (page["title"], page["layer"]["title"][0]))
     assert (page["hovered"][0], page["markup"]) == (MARKUP, 0)
@@ -93,7 +95,7 @@ def test_a_reader_can_sort_page_and_open_layers(report, solution):
 
 @in_browser
 def test_a_study_draws_curves_and_a_heat_map(tmp_path, report):
-    axes = f"cin = [16, 32, 0]\nnote = {json.dumps([MARKUP, 'b'])}\nbatch = [1, 4]"
+    axes = f"cin = [16, 32, 0]\nnote = {json.dumps(['b', MARKUP])}\nbatch = [1, 4]"
     study = tmp_path / "study.toml"
     study.write_text(f"[problem]\ncout = 16\ninput = [2, 8, 8]\nkernel = 1\n[sweep]\n{axes}")
     totals = run_study(study, tmp_path).sweep.totals
@@ -108,8 +110,19 @@ def test_a_study_draws_curves_and_a_heat_map(tmp_path, report):
     """
     page = seen(report, steps)
     assert page["z"] == [*(pytest.approx(totals[at].speedup, rel=1e-4) for at in (1, 5)), None]
-    assert page["ticks"] == page["legend"] == [MARKUP, "b"]
+    assert page["ticks"] == page["legend"] == ["b", MARKUP]
     assert page["listed"] == ["7"]
+
+
+@in_browser
+def test_a_profiled_network_is_listed_by_measured_time(report, solution):
+    extras = [{"measured_us": 12.5}, {}, {"measured_us": 4200}]
+    write_report(report, [(tilesat.Record(LAYER, extras=each), solution) for each in extras])
+    steps = """
+      const column = texts("#rows th").indexOf("measured");
+      return all("#rows [data-row]").map((row) => row.children[column].textContent);
+    """
+    assert seen(report, steps) == ["4.20 ms", "12.5 us", "\N{EN DASH}"]
 
 
 @in_browser

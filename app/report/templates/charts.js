@@ -6,8 +6,8 @@ const SYMBOLS = { ours: "circle", baseline: "diamond" };
 // More marks than this hide each other, and are slow to draw.
 const MOST_MARKS = 300;
 
-// Plotly reads tags in its labels, so users' text goes through this first.
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+// Plotly reads tags and %{templates} in its labels, so users' text goes through this first.
+const plain = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
 const hover = (...lines) => lines.filter(Boolean).map(plain).join("<br>");
 const titled = (text, more) => ({ title: { text: plain(text) }, automargin: true, ...more });
 

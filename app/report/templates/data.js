@@ -10,9 +10,9 @@ const sideOf = (cells) => {
 };
 
 const rows = data.rows.map((cells, number) => {
-  const [label, shape, setting, count, status, speedup, saved, ours, baseline, roofline] = cells;
+  const [label, shape, setting, count, status, speedup, saved, measured, ours, baseline, roofline] = cells;
   const sides = { ours: sideOf(ours), baseline: sideOf(baseline) };
-  return { number, label, shape, setting, count, status, speedup, saved, roofline, ...sides };
+  return { number, label, shape, setting, count, status, speedup, saved, measured, roofline, ...sides };
 });
 
 const sweptAxes = data.axes.filter((axis) => axis.labels.length > 1);

@@ -6,6 +6,10 @@ const figure = (title, value, written) =>
   ({ title, value, cell: (row) => (value(row) == null ? "–" : written(value(row))), number: true });
 const leading = (row) => row.ours ?? row.baseline;
 
+const MEASURED = figure("measured", (row) => row.measured, duration);
+const SAVED = figure("saved", (row) => row.speedup && row.saved, duration);
+const profiled = rows.some((row) => row.measured != null);
+
 const COLUMNS = [
   {
     title: "layer",
@@ -20,10 +24,11 @@ const COLUMNS = [
   })),
   { title: "status", value: (row) => row.status, cell: (row) => statusBadge(row.status) },
   figure("calls", (row) => row.count, whole),
+  ...(profiled ? [MEASURED] : []),
   figure(SIDES.baseline, (row) => row.baseline?.time, duration),
   figure(SIDES.ours, (row) => row.ours?.time, duration),
   figure("speed-up", (row) => row.speedup, times),
-  figure("saved", (row) => row.speedup && row.saved, duration),
+  SAVED,
   figure("traffic", (row) => leading(row)?.traffic, size),
   figure("L1 use", (row) => leading(row)?.l1_bytes, size),
   figure("cube busy", (row) => leading(row)?.utilisation, percent),
@@ -31,7 +36,7 @@ const COLUMNS = [
 ];
 
 const table = {
-  sortedBy: data.fronts ? COLUMNS[0] : COLUMNS.findLast((column) => column.title === "saved"),
+  sortedBy: data.fronts ? COLUMNS[0] : profiled ? MEASURED : SAVED,
   descending: !data.fronts,
   page: 0,
   search: "",
