@@ -1,20 +1,19 @@
 """What a study works out once for all equal points."""
 
-from dataclasses import asdict, replace
-from functools import cache, lru_cache, partial
-from importlib.metadata import version
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import msgspec
 
-from tilesat.cache import key_of
-from tilesat.models.chip import Chip
+from tilesat.assessment import assess
+from tilesat.models.errors import InputError
+from tilesat.models.kernel import Fields, Kernel
+from tilesat.models.registry import kernel_for
 from tilesat.options import Options
 from tilesat.parallel import attempt
 from tilesat.records import BadRecord, Record
 from tilesat.report.summary import Summary, summarise
-
-# Raise this with any change to `Answer` or `Summary` that an earlier release could misread.
-FORMAT = 1
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -26,29 +25,6 @@ class Answer(msgspec.Struct, frozen=True):
 def question_of(record: Record) -> Record:
     """The record without what has no effect on its answer."""
     return replace(record, problem=record.problem.anonymous(), source="")
-
-
-def answer_key(question: Record, options: Options) -> str:
-    """Covers all that an answer depends on; `key_of` adds the model's version."""
-    return key_of(
-        FORMAT,
-        _release(),
-        question.problem.to_record(),
-        question.tiling,
-        question.target,
-        _chip_key(question.resolved_chip()),
-        vars(options) | {"cache": None},
-    )
-
-
-@cache
-def _release() -> str:
-    return version("tilesat")
-
-
-@lru_cache
-def _chip_key(chip: Chip) -> str:
-    return key_of(asdict(chip))
 
 
 def answer(question: Record, options: Options) -> Answer:
@@ -68,3 +44,29 @@ def answer(question: Record, options: Options) -> Answer:
 def refusal(bad: BadRecord) -> Answer:
     line = replace(bad, problem=None).to_json() | {"seconds": 0.0}
     return Answer(msgspec.Raw(msgspec.json.encode(line)), summarise(bad))
+
+
+def still_holds(question: Record, earlier: Answer) -> bool:
+    """Whether this model judges and costs both tilings as the one that gave the answer did."""
+    line = msgspec.json.decode(earlier.line)
+    try:
+        kernel = kernel_for(question.problem, question.chip, question.target)
+        canns = kernel.baseline()
+        baseline = line.get("heuristic") or {}
+        return (
+            line["status"] != "invalid"
+            and _costs_as_stated(kernel, line.get("tiling"), line | {"legal": True})
+            and _costs_as_stated(kernel, canns.tiling if canns else question.tiling, baseline)
+        )
+    except InputError as error:
+        return line["status"] == "invalid" and bool(line["reason"] == error.reason)
+
+
+def _costs_as_stated(kernel: Kernel[Any], tiling: Fields | None, stated: dict[str, Any]) -> bool:
+    if tiling is None:
+        return stated.get("tiling") is None
+    judged = assess(kernel, tiling)
+    measures = judged.costing.measures if judged.costing else {}
+    return judged.legal == stated.get("legal") and all(
+        measures.get(name) == stated.get(name) for name in ("cycles", "traffic")
+    )

@@ -21,6 +21,8 @@ from tilesat.scenarios import networks, studies
 
 MOST_POINTS = 250_000
 CHIP_PREFIX = "chip."
+PASSES = 3
+"""Of a layer in training: forward, and two gradients."""
 
 _CHIP_KEYS = tuple(CHIP_PREFIX + name for name in field_types(Chip))
 _TYPES = {
@@ -54,10 +56,12 @@ class Study:
     def __post_init__(self) -> None:
         if both := [key for key in self.axes if key in self.fixed]:
             raise InputError("repeated-key", f"{both[0]} is both fixed and swept")
-        count = prod(map(len, self.axes.values())) * len(self.layers) * (3 if self.training else 1)
+        count = (
+            prod(map(len, self.axes.values())) * len(self.layers) * (PASSES if self.training else 1)
+        )
         if count > MOST_POINTS:
             message = f"the sweep has {count:,} points; tilesat's limit is {MOST_POINTS:,}"
-            raise InputError("too-large", message)
+            raise InputError("too-large", f"{message}, so split it into several studies")
 
 
 def read_study(source: str | Path) -> Study:

@@ -11,7 +11,8 @@ import msgspec
 
 from tilesat.formats.files import write_atomically
 from tilesat.models.errors import InputError
-from tilesat.study.answers import FORMAT, Answer
+from tilesat.study.answers import Answer
+from tilesat.study.keys import FIRST_VERSION, FORMAT, Version, this_version
 
 STORE = "tilesat-study.sqlite"
 _LOCK_SECONDS = 120
@@ -26,12 +27,27 @@ class Folder:
         # A killed process loses nothing by this, and a slow disk does not hold the solver up.
         database.execute("PRAGMA synchronous = OFF")
         with self._locked():
-            (found,) = database.execute("PRAGMA user_version").fetchone()
-            if found > FORMAT:
-                message = f"has format {found}, from a later release; this one reads up to {FORMAT}"
-                raise InputError("newer-format", f"{path / STORE} {message}")
+            self._require_sound()
             database.execute("CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, data BLOB)")
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS versions"
+                " (model TEXT, format INTEGER, release TEXT, UNIQUE (model, format, release))"
+            )
+            database.execute("INSERT OR IGNORE INTO versions VALUES (?, ?, ?)", this_version())
             database.execute(f"PRAGMA user_version = {FORMAT}")
+            listed = database.execute("SELECT * FROM versions ORDER BY rowid DESC").fetchall()
+        versions = dict.fromkeys([this_version(), *map(Version._make, listed), FIRST_VERSION])
+        self.versions = list(versions)
+        """Those whose answers may be here: this one, then the others from the latest back."""
+
+    def _require_sound(self) -> None:
+        """Before anything is written, so that a store that is refused stays as it was."""
+        (found,) = self._database.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            message = f"has format {found}, from a later release; this one reads up to {FORMAT}"
+            raise InputError("newer-format", f"{self.path / STORE} {message}")
+        if self._database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            raise sqlite3.DatabaseError("database disk image is malformed")
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -76,6 +92,8 @@ def opened(path: Path) -> Iterator[Folder]:
         ) as database:
             yield Folder(path, database)
     except sqlite3.OperationalError as error:
-        raise InputError("unwritable", f"{path / STORE}: {error}") from None
+        message = f"cannot be written ({error}); to resume, copy the folder to where it can be"
+        raise InputError("unwritable", f"{path / STORE} {message}") from None
     except sqlite3.DatabaseError as error:
-        raise InputError("damaged", f"{path / STORE}: {error}; delete it to start afresh") from None
+        message = f"is damaged ({error}); restore it, or delete it to start afresh"
+        raise InputError("damaged", f"{path / STORE} {message}") from None

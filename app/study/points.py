@@ -11,12 +11,11 @@ from tilesat.models.chip import Chip
 from tilesat.models.errors import InputError
 from tilesat.models.problem import Problem, problem_from_record
 from tilesat.records import BadRecord, Record
-from tilesat.study.definition import CHIP_PREFIX, Layer, Study
+from tilesat.study.definition import CHIP_PREFIX, PASSES, Layer, Study
 from tilesat.training import gradients
 
 # A workload's layer states these for its own type; they do not carry over to another.
 _TIED_TO_DTYPE = dict.fromkeys(("out_dtype", "bias_dtype", "hf32", "quant_scale"))
-_PASSES = 3
 
 
 class Point(NamedTuple):
@@ -35,7 +34,7 @@ def points(study: Study) -> Iterator[Point]:
         for number, layer in enumerate(study.layers):
             records = _records(layer, {**study.fixed, **values}, chips, study.training)
             for which, record in enumerate(records):
-                yield Point(setting, values, _PASSES * number + which, record)
+                yield Point(setting, values, PASSES * number + which, record)
 
 
 class _Chips:

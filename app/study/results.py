@@ -5,15 +5,20 @@ import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from tilesat.display.text import printable
+from tilesat.display.viewable import Viewable
+from tilesat.report.findings import Findings
 from tilesat.report.summary import Figures, Row, label_of
 from tilesat.report.totals import Axis, Sweep
 from tilesat.study.answers import Answer
 from tilesat.study.points import Point
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 RESULTS, REPORT = "results.csv", "report.html"
 
@@ -43,7 +48,7 @@ class PointResult(NamedTuple):
 
 
 @dataclass(frozen=True)
-class StudyResult:
+class StudyResult(Viewable):
     points: Sequence[PointResult]
     sweep: Sweep
     """Totals for each setting, and the effect of each axis."""
@@ -52,6 +57,12 @@ class StudyResult:
     folder: Path
     earlier: Path | None
     """Where the folder's previous results.csv and report.html went, if they differed."""
+    findings: Findings
+
+    def __rich__(self) -> "RenderableType":
+        from tilesat.study.view import study_view
+
+        return study_view(self)
 
 
 def value_label(value: object) -> str:

@@ -7,14 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tilesat.display.text import counted
 from tilesat.options import Options
 from tilesat.parallel import ordered_map
 from tilesat.records import BadRecord, Record
+from tilesat.report.findings import findings
 from tilesat.report.page import page
-from tilesat.study.answers import Answer, answer, answer_key, question_of, refusal
+from tilesat.study.answers import Answer, answer, question_of, refusal, still_holds
 from tilesat.study.cluster import cluster_map
 from tilesat.study.definition import Study, read_study
 from tilesat.study.folder import Folder, opened
+from tilesat.study.keys import answer_key
 from tilesat.study.points import Point, points
 from tilesat.study.results import REPORT, RESULTS, PointResult, StudyResult, csv_text, sweep_of
 
@@ -44,8 +47,11 @@ def run_study(
         with closing(_answers(list(plan.questions.values()), chosen, jobs, scheduler)) as answers:
             results = list(watch(plan.results(answers), len(plan.points)))
         sweep = sweep_of(study.axes, results)
-        earlier = folder.publish({RESULTS: csv_text(results), REPORT: page(sweep, study.title)})
-    return StudyResult(results, sweep, len(plan.questions), folder.path, earlier)
+        found = findings(sweep)
+        found.remarks.extend(plan.remarks())
+        report = page(sweep, study.title, found)
+        earlier = folder.publish({RESULTS: csv_text(results), REPORT: report})
+    return StudyResult(results, sweep, len(plan.questions), folder.path, earlier, found)
 
 
 class _Plan:
@@ -55,22 +61,45 @@ class _Plan:
         self.points = planned
         self.questions: dict[str, Record] = {}
         self._answers: dict[str, Answer] = {}
+        self._options = options
         self._folder = folder
-        self._keys = [self._ask(point.record, options) for point in planned]
+        self._inherited = self._outdated = 0
+        self._keys = [self._ask(point.record) for point in planned]
 
-    def _ask(self, record: Record | BadRecord, options: Options) -> str:
+    def _ask(self, record: Record | BadRecord) -> str:
         if isinstance(record, BadRecord):
             key = repr(record)
             self._answers[key] = refusal(record)
             return key
         question = question_of(record)
-        key = answer_key(question, options)
+        key = answer_key(question, self._options, self._folder.versions[0])
         if key not in self._answers and key not in self.questions:
-            if kept := self._folder.kept(key):
+            if kept := self._folder.kept(key) or self._inherit(question):
                 self._answers[key] = kept
             else:
                 self.questions[key] = question
         return key
+
+    def _inherit(self, question: Record) -> Answer | None:
+        """Another version's answer, unless this model would cost it differently."""
+        keys = (answer_key(question, self._options, other) for other in self._folder.versions[1:])
+        found = list(filter(None, map(self._folder.kept, keys)))
+        holding = next((each for each in found if still_holds(question, each)), None)
+        self._inherited += holding is not None
+        self._outdated += holding is None and bool(found)
+        return holding
+
+    def remarks(self) -> Iterator[str]:
+        if self._inherited:
+            yield (
+                f"Reused {counted(self._inherited, 'answer')} from another version of tilesat, "
+                "with the costs checked but not the proof; a new folder proves all afresh."
+            )
+        if self._outdated:
+            yield (
+                f"Solved {counted(self._outdated, 'problem')} again, "
+                "since the model has changed what the stored answer said."
+            )
 
     def results(self, answers: Iterator[Answer]) -> Iterator[PointResult]:
         """`answers` are those to `questions`, which stand in the order of their first point."""
@@ -90,4 +119,4 @@ def _answers(
         yield from cluster_map(job, questions, scheduler)
     else:
         job = partial(answer, options=options)
-        yield from ordered_map(job, questions, jobs if len(questions) > 1 else 1)
+        yield from ordered_map(job, questions, jobs)

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from tilesat.display.figures import table_of
 from tilesat.display.text import counted, duration, ratio
-from tilesat.report.findings import MOST_LISTED, baseline_name, findings
+from tilesat.report.findings import MOST_LISTED, baseline_name
 from tilesat.report.totals import Sweep
 from tilesat.study.results import StudyResult
 
@@ -14,8 +14,7 @@ _MOST_LINES = 24
 
 
 def study_view(result: StudyResult) -> RenderableType:
-    sweep = result.sweep
-    answer = findings(sweep)
+    sweep, answer = result.sweep, result.findings
     parts: list[RenderableType] = []
     if sweep.varies:
         parts.append(_settings(sweep))

@@ -1,18 +1,26 @@
 import csv
 import json
+import os
+import shutil
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
 from support import json_lines, run_cli
-from tilesat import cache, solving
+from tilesat import solving
+from tilesat.models.conv3d.kernel import Conv3dKernel
 from tilesat.models.errors import InputError
-from tilesat.study import cluster
+from tilesat.models.registry import kernel_for
+from tilesat.study import cluster, folder
+from tilesat.study.definition import read_study
 from tilesat.study.folder import STORE
+from tilesat.study.keys import FORMAT, Version
 from tilesat.study.running import run_study
 
 PROBLEM = "[problem]\ncin = 16\ncout = 16\ninput = [1, 4, 4]\nkernel = 1\n"
@@ -84,7 +92,7 @@ def test_equal_problems_are_solved_once_and_keep_their_own_name_and_count(study,
     assert tenfold.time_us == pytest.approx(10 * once.time_us)
 
 
-def test_only_answers_to_the_same_question_are_reused(study, out, tmp_path, monkeypatch):
+def test_only_answers_to_the_same_question_are_reused(study, out, tmp_path):
     chip = tmp_path / "chip.ini"
     chip.write_text("[tilesat]\ncores = 2\n")
     assert run_study(study('soc = "chip.ini"\nbatch = [1]'), out).solved == 1
@@ -94,8 +102,35 @@ def test_only_answers_to_the_same_question_are_reused(study, out, tmp_path, monk
     assert run_study(file, out, fix={"batchDim": 1}).solved == 2
     chip.write_text("[tilesat]\ncores = 3\n")
     assert run_study(file, out).solved == 2
-    monkeypatch.setattr(cache, "model_version", lambda: "another")
-    assert run_study(file, out).solved == 2
+
+
+def test_another_version_solves_again_only_what_its_model_costs_differently(
+    study, out, monkeypatch
+):
+    def upgrade(model):
+        monkeypatch.setattr(folder, "this_version", lambda: Version(model, FORMAT, "9.0"))
+
+    def slower_at_batch_2(kernel, tiling):
+        return cost(kernel if kernel.problem.batch != 2 else slow(kernel), tiling)
+
+    def slow(kernel):
+        return kernel_for(kernel.problem, kernel.chip.replace(launch_us=9))
+
+    file, cost = study("batch = [1, 2, 3]"), Conv3dKernel.cost
+    first = table(run_study(file, out).folder)
+    upgrade("same costs")
+    assert (run_study(file, out).solved, table(out)) == (0, first)
+    upgrade("other costs")
+    with monkeypatch.context() as patch:
+        patch.setattr(Conv3dKernel, "cost", slower_at_batch_2)
+        result = run_study(file, out)
+    assert [old == new for old, new in zip(first, table(out), strict=True)] == [True, False, True]
+    assert (result.solved, table(result.earlier)) == (1, first)
+    for text in (str(result), (out / "report.html").read_text(encoding="utf-8")):
+        assert "Reused 2 answers" in text
+        assert "Solved 1 problem again" in text
+    upgrade("the first costs again")
+    assert (run_study(file, out).solved, table(out)) == (0, first)
 
 
 def test_nothing_in_the_folder_is_destroyed(study, out):
@@ -127,6 +162,57 @@ def test_a_later_format_and_a_damaged_store_are_refused_untouched(study, out):
     with pytest.raises(InputError, match="delete it to start afresh"):
         run_study(study("batch = [1]"), out)
     assert (out / STORE).read_text() == "not a database"
+
+
+def contents(path):
+    return {file.name: file.read_bytes() for file in path.iterdir()}
+
+
+def refusal(capsys, file, out):
+    """The one line with which a run stops, having changed nothing."""
+    before = contents(out)
+    status, _, error = run_cli(capsys, "study", file, "--out", out, "--jobs", 1)
+    assert (status, error.count("\n"), contents(out) == before) == (2, 1, True)
+    return error
+
+
+def test_a_truncated_or_overwritten_store_gives_one_line(study, out, capsys):
+    file = study("batch = [1, 2, 3, 4, 5, 6]")
+    run_study(file, out)
+    whole = (out / STORE).read_bytes()
+    last_page_lost = whole[:-4096]
+    for damaged in (whole[:50], whole[:5000], last_page_lost, last_page_lost + bytes(4096)):
+        (out / STORE).write_bytes(damaged)
+        assert f"{STORE} is damaged" in refusal(capsys, file, out)
+
+
+@contextmanager
+def without_root():
+    """Root writes into any folder."""
+    user = os.geteuid()
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+
+
+def test_a_read_only_folder_gives_one_line(study, out):
+    definition = read_study(study("batch = [1]"))
+    run_study(definition, out)
+    # Unlike `tmp_path`, this is a folder that another user can be let into.
+    with TemporaryDirectory() as name:
+        locked = Path(shutil.copytree(out, name, dirs_exist_ok=True))
+        locked.chmod(0o555)
+        with without_root(), pytest.raises(InputError, match=f"{STORE} cannot be written"):
+            run_study(definition, locked)
+        assert contents(locked) == contents(out)
+
+
+def test_a_sweep_past_the_limit_leaves_the_folder_as_it_was(study, out, capsys):
+    run_study(study("batch = [1]"), out)
+    file = study(f"batch = {list(range(501))}\ncin = {list(range(500))}")
+    assert "250,500 points" in refusal(capsys, file, out)
 
 
 def test_an_output_folder_that_is_a_file_gives_one_line(study, out, capsys):
