@@ -11,44 +11,76 @@ from tilesat.models.registry import FOLDERS
 OPERATORS = sorted(set(FOLDERS.values()))
 
 
-def imports(folder):
-    """Each file of the folder with each module that it imports."""
-    found = []
-    for path in sorted((ROOT / folder).rglob("*.py")):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                found += [(path, alias.name) for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                assert node.level == 0, f"{path} has a relative import"
-                found += [(path, f"{node.module}.{alias.name}") for alias in node.names]
-    assert found
-    return found
+def one_of(*names):
+    return rf"({'|'.join(names)})\b"
 
 
-def offenders(folder, forbidden):
-    return [(path.name, name) for path, name in imports(folder) if re.match(forbidden, name)]
+def others(operator):
+    return one_of(*(other for other in OPERATORS if other != operator))
 
 
-def test_models_import_neither_a_solver_nor_the_app():
-    assert offenders("models", r"ortools|tilesat(?!\.models\.)") == []
+# For each rule: the paths that it is about, and what they may not import.
+RULES = {
+    "models import neither a solver nor the app": ("models/", r"ortools|tilesat(?!\.models\b)"),
+    "the solver does not import the app": ("solver/", r"tilesat(?!\.(models|solver)\b)"),
+    "the solver knows no operator": (
+        "solver/",
+        r"tilesat\.models\." + one_of(*OPERATORS, "registry", "problem"),
+    ),
+    "only the command line imports itself": (r"app/(?!cli/|__main__)", r"tilesat\.cli\b"),
+    "no import is relative": ("", r"\."),
+    **{
+        f"{operator} imports no other operator": (
+            f"models/{operator}/",
+            r"tilesat\.models\." + others(operator),
+        )
+        for operator in OPERATORS
+    },
+}
 
 
-def test_the_solver_does_not_import_the_app():
-    assert offenders("solver", r"tilesat(?!\.(models|solver)\.)") == []
+def imports(source):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = "." * node.level + (node.module or "")
+            yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-def test_the_solver_knows_no_operator():
-    assert offenders("solver", rf"tilesat\.models\.({'|'.join(OPERATORS)}|registry|problem)") == []
-
-
-@pytest.mark.parametrize("operator", OPERATORS)
-def test_operators_do_not_import_each_other(operator):
-    others = "|".join(other for other in OPERATORS if other != operator)
-    assert offenders(f"models/{operator}", rf"tilesat\.models\.({others})\.") == []
-
-
-def test_only_the_command_line_imports_the_command_line():
-    outside = [
-        (p, name) for p, name in imports("app") if "cli" not in p.parts and p.stem != "__main__"
+def offences(path, source):
+    return [
+        f"{path} imports {name}, but {rule}"
+        for name in imports(source)
+        for rule, (paths, forbidden) in RULES.items()
+        if re.match(paths, path) and re.match(forbidden, name)
     ]
-    assert [(path.name, name) for path, name in outside if name.startswith("tilesat.cli")] == []
+
+
+@pytest.mark.parametrize("folder", ["app", "solver", "models"])
+def test_imports_run_one_way(folder):
+    files = {p.relative_to(ROOT).as_posix(): p.read_text() for p in (ROOT / folder).rglob("*.py")}
+    assert files
+    assert [line for path, source in files.items() for line in offences(path, source)] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "source"),
+    [
+        ("models/chip.py", "import tilesat"),
+        ("models/chip.py", "from tilesat import solve"),
+        ("models/chip.py", "from ortools.sat.python import cp_model"),
+        ("models/gemm/cost.py", "def cost():\n    import tilesat.solver.search"),
+        ("models/gemm/cost.py", "from tilesat.models.conv3d.cost import cost"),
+        ("models/gemm/cost.py", "from tilesat.models import conv3d"),
+        ("models/gemm/cost.py", "import tilesat.models.conv3d"),
+        ("models/gemm/cost.py", "from ..conv3d import cost"),
+        ("solver/search.py", "from tilesat.results import Solution"),
+        ("solver/search.py", "from tilesat.models import registry"),
+        ("solver/search.py", "from tilesat.models.gemm import cost"),
+        ("app/study/view.py", "from tilesat.cli.main import complain"),
+        ("app/solving.py", "from . import cli"),
+    ],
+)
+def test_an_import_in_the_wrong_direction_is_found(path, source):
+    assert len(offences(path, source)) == 1
