@@ -1,69 +1,174 @@
-"""What holds for every operator."""
+"""What holds for every operator and path."""
 
+import json
+import os
 import random
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import cache
+from itertools import cycle, islice
+from typing import NamedTuple
 
 import generate
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import tilesat
-from tilesat.models.chip import chip_named
+from support import json_lines
+from tilesat.models.registry import FOLDERS, kernel_for
 from tilesat.models.space import Space
 
-each_kind = pytest.mark.parametrize("kind", generate.KINDS)
-sizes = st.sampled_from(["small", "odd", "prime", "ordinary"])
-seeds = st.integers(0, 10**6)
+SIZES = ("small", "odd", "prime", "ordinary")
+RESOURCES = ("cores", "l1_bytes", "l0a_bytes", "l0b_bytes", "l0c_bytes", "l2_bytes")
+RESOURCES += ("bias_table_bytes", "ub_bytes")
 
 
-def in_search_space(solution):
-    """The solver leaves out two L0 modes of the forward kernel, and the last bytes of L1."""
-    theirs = solution.baseline.assessment
+def flattened(problem):
+    planar = {key: getattr(problem, key)[1:] for key in ("input", "kernel", "stride", "dilation")}
+    record = problem.to_record() | planar | {"op": "conv2d", "pad": problem.pad[2:]}
+    return tilesat.problem_from_record(record)
+
+
+def changed(**keys):
+    return lambda problem: problem.replace(**keys)
+
+
+class Route(NamedTuple):
+    """Generated problems of a `kind` that, once adapted, run on the kernel of that name."""
+
+    kind: str
+    kernel: str
+    adapt: Callable = changed()
+    target: str | None = None
+
+
+ROUTES = {
+    "forward": Route("forward", "Conv3DV2"),
+    "grouped": Route("grouped", "Conv3DV2, grouped"),
+    "pointwise": Route("pointwise", "Conv3DV2, pointwise"),
+    "HW mode": Route("wide", "Conv3DV2, HW mode"),
+    "int8": Route("int8", "Conv3DV2"),
+    "hf32": Route("forward", "Conv3DV2", changed(dtype="float32", hf32=True)),
+    "slice": Route("slice", "Conv3DV2"),
+    "conv2d": Route("forward", "Conv3DV2, conv2d as conv3d of depth 1", flattened),
+    "asc-devkit": Route("forward", "Conv3D API", target="asc-devkit"),
+    "asc-devkit slice": Route("slice", "Conv3D API", target="asc-devkit"),
+    "input gradient": Route("input gradient", "Conv3DBackpropInput"),
+    "transpose": Route("transpose", "Conv3DBackpropInput"),
+    "weight gradient": Route("weight gradient", "Conv3DBackpropFilter"),
+    "gemm": Route("gemm", "MatMulV3"),
+    "batched gemm": Route("gemm", "MatMulV3", changed(batch=3)),
+    "basic conv2d": Route("basic", "basic API Conv2D"),
+    "basic gemm": Route("basic", "basic API Gemm"),
+}
+each_route = pytest.mark.parametrize("name", ROUTES)
+
+
+@cache
+def sample(name, number):
+    """The sizes take turns."""
+    route = ROUTES[name]
+    for seed in range(1000 * number, 1000 * number + 1000):
+        problem = route.adapt(generate.problem(route.kind, SIZES[number % len(SIZES)], seed))
+        try:
+            if kernel_for(problem, target=route.target).name == route.kernel:
+                return problem
+        except tilesat.InputError:
+            continue
+    raise AssertionError(f"no generated problem runs on {route.kernel}")
+
+
+def solve(name, number, chip=None, **options):
+    """With no time limit to speak of, so that a busy machine changes nothing."""
+    options |= {"target": ROUTES[name].target, "replay": False, "time_limit": 3600}
+    return tilesat.solve(sample(name, number), chip, **options)
+
+
+solved = cache(solve)
+
+
+def rival_of(solution):
+    """CANN's costs, if its tiling is legal and within the search space of docs/solver.md."""
+    theirs = solution.baseline and solution.baseline.assessment
+    if not theirs or not theirs.legal:
+        return None
     low_mode = theirs.tiling.get("pBufferFlag", 2) & 2 == 0 and not theirs.tiling["bl1BypassFlag"]
-    return not low_mode and theirs.costing.measures["l1_bytes"] <= solution.chip.l1_bytes
+    fits = theirs.costing.measures["l1_bytes"] <= solution.chip.l1_bytes
+    return theirs.costing if fits and not low_mode else None
 
 
-@each_kind
-@settings(max_examples=8)
-@given(size=sizes, seed=seeds)
-def test_the_optimum_is_legal_repeatable_and_no_worse_than_canns(kind, size, seed):
-    problem = generate.problem(kind, size, seed)
-    solution = tilesat.solve(problem)
-    assert solution.tiling == tilesat.solve(problem, replay=False).tiling
-    theirs = solution.baseline.assessment if solution.baseline else None
-    if theirs and theirs.legal and in_search_space(solution):
-        assert solution.cycles <= theirs.cycles
+def assert_legal_and_no_worse_than_canns(solution):
+    problem, objective = solution.problem, solution.objective
+    if rival := rival_of(solution):
+        assert solution.costing, problem
+        assert solution.costing.measures[objective] <= rival.measures[objective], problem
     if solution.status != "infeasible":
-        assert solution.status == "optimal"
-        verdict = tilesat.verify(problem, solution.tiling, solve=False)
-        assert (verdict.legal, verdict.cycles) == (True, solution.cycles)
+        assert solution.status == "optimal", problem
+        verdict = tilesat.verify(
+            problem, solution.tiling, solution.chip, target=solution.target, solve=False
+        )
+        assert (verdict.violations, verdict.cycles) == ([], solution.cycles), problem
 
 
-@each_kind
-@settings(max_examples=6)
-@given(size=sizes, seed=seeds, growth=st.sampled_from([1.1, 1.5, 2]), data=st.data())
-def test_a_larger_chip_is_never_slower(kind, size, seed, growth, data):
-    problem = generate.problem(kind, size, seed)
-    chip = chip_named(problem.soc)
-    name = data.draw(st.sampled_from(["cores", "l1_bytes", "l0a_bytes", "l0c_bytes", "l2_bytes"]))
-    larger = chip.replace(**{name: int(getattr(chip, name) * growth)})
-    before, after = (tilesat.solve(problem, each, replay=False) for each in (chip, larger))
-    # The host, not the tiling, switches from HW mode to whole rows once L1 holds them.
-    if before.tiling and before.kernel == after.kernel:
-        assert after.cycles <= before.cycles
+def test_the_routes_cover_every_operator():
+    assert {(sample(name, 0).op, sample(name, 0).api) for name in ROUTES} == set(FOLDERS)
+    assert {route.kind for route in ROUTES.values()} == set(generate.KINDS)
 
 
-@each_kind
-def test_fixing_every_field_of_canns_tiling_gives_it_back(kind):
+@each_route
+def test_the_optimum_is_legal_and_no_worse_than_canns(name):
+    solutions = [solved(name, number) for number in range(8)]
+    for solution in [*solutions, solve(name, 0, objective="traffic")]:
+        assert_legal_and_no_worse_than_canns(solution)
+    assert sum(solution.status == "optimal" for solution in solutions) >= 4
+    assert solutions[0].baseline is None or any(map(rival_of, solutions))
+
+
+@each_route
+def test_a_larger_chip_is_never_slower(name):
+    rng, compared = random.Random(name), set()
+    feasible = (number for number in cycle(range(8)) if solved(name, number).tiling)
+    for resource in RESOURCES:
+        for number in islice(feasible, 8):
+            before = solved(name, number)
+            grown = int(getattr(before.chip, resource) * rng.choice([1.1, 1.5, 2]))
+            after = solve(name, number, before.chip.replace(**{resource: grown}))
+            assert_legal_and_no_worse_than_canns(after)
+            # The host, not the tiling, switches from HW mode to whole rows once L1 holds them.
+            if (name, resource) != ("HW mode", "l1_bytes") or after.kernel == before.kernel:
+                assert after.cycles <= before.cycles, (before.problem, resource, grown)
+                compared.add(resource)
+                break
+    assert compared == set(RESOURCES)
+
+
+def test_the_answer_is_the_same_on_every_run_and_in_every_process(tmp_path):
+    def answer(line):
+        return {key: line.get(key) for key in ("status", "tiling", "cycles", "conflict", "message")}
+
+    cases = [(name, number) for name in ROUTES for number in (0, 1)]
+    records = [tilesat.Record(sample(*case), target=ROUTES[case[0]].target) for case in cases]
+    (tmp_path / "layers.json").write_text(json.dumps([record.to_json() for record in records]))
+    expected = [answer(solved(*case).to_json()) for case in cases]
+    assert [answer(solve(*case).to_json()) for case in reversed(cases)] == expected[::-1]
+    command = [sys.executable, "-m", "tilesat", "solve", tmp_path / "layers.json", "--json"]
+    command += ["--no-cache", "--no-replay", "--time-limit", "3600"]
+    for seed in ("1", "2"):
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert list(map(answer, json_lines(done.stdout))) == expected, done.stderr
+
+
+@each_route
+def test_fixing_every_field_of_canns_tiling_gives_it_back(name):
     checked = 0
-    for seed in range(6):
-        problem = generate.problem(kind, "odd", seed)
-        solution = tilesat.solve(problem, replay=False)
+    for number in range(4):
+        solution = solved(name, number)
         judged = (solution.baseline and solution.baseline.assessment) or solution.ours
         if judged and judged.legal:
             fields = judged.costing.kernel.free_fields(judged.costing.tiling)
-            pinned = tilesat.solve(problem, fix={name: int(x) for name, x in fields.items()})
-            assert pinned.cycles == judged.cycles, (problem, pinned.message)
+            pinned = solve(name, number, fix={field: int(x) for field, x in fields.items()})
+            assert pinned.cycles == judged.cycles, (solution.problem, pinned.message)
             checked += 1
     assert checked
 
