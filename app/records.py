@@ -1,13 +1,15 @@
 """Records: a problem, and what an input file says about it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from tilesat.models.chip import Chip, chip_named
 from tilesat.models.errors import InputError
 from tilesat.models.problem import Gemm, Problem, problem_from_record
 from tilesat.models.values import Integer, checked
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,11 @@ class Record:
         """What a log or a profile said of this record, which results pass on."""
         bank_hit, measured = self.extras.get("bank_hit"), self.extras.get("measured_us")
         found: dict[str, Any] = {"bank_hit": bank_hit} if isinstance(bank_hit, bool) else {}
-        if isinstance(measured, int | float) and 0 <= measured < 1e18:
+        if (
+            isinstance(measured, int | float)
+            and not isinstance(measured, bool)
+            and 0 <= measured < 1e18
+        ):
             found["measured_us"] = measured
         return found
 
@@ -63,6 +69,14 @@ class BadRecord:
         return line if self.problem is None else {"problem": self.problem.to_record(), **line}
 
 
+def attempted(read: Callable[[str], T], where: str) -> T | BadRecord:
+    """What `read` makes for the place `where`, or its fault."""
+    try:
+        return read(where)
+    except InputError as error:
+        return BadRecord.of(error, where)
+
+
 def tiling_fields(tiling: object) -> dict[str, int]:
     """A user's tiling with its types checked. Truth values are kept: some of CANN's fields are."""
     given: dict[str, object] = checked("tiling", tiling, dict[str, Any])
@@ -81,6 +95,15 @@ def with_unrounded_k(problem: Gemm, tiling: Mapping[str, int]) -> Gemm:
     return problem.replace(k=k) if 0 < problem.k - k < 16 else problem
 
 
+def _laid_out(problem: Gemm, given: object, tiling: Mapping[str, int] | None) -> Gemm:
+    layout = checked("layout", given, dict[str, Any])
+    stored = {key: layout[key] for key in ("trans_a", "trans_b") if layout.get(key) is not None}
+    problem = problem.replace(**stored)
+    if tiling and "k" in checked("layout.unaligned", layout.get("unaligned") or [], list[str]):
+        return with_unrounded_k(problem, tiling)
+    return problem
+
+
 def record_from_json(value: object, source: str = "") -> Record:
     """A problem, or a wrapper with `problem`, `tiling`, `target` and `layout`."""
     if not isinstance(value, dict):
@@ -91,17 +114,9 @@ def record_from_json(value: object, source: str = "") -> Record:
     if not isinstance(described := wrapper.pop("problem"), dict):
         raise InputError("bad-value", "problem: must be an object with keys")
     problem = problem_from_record(described)
-    if isinstance(problem, Gemm):
-        layout = checked("layout", wrapper.get("layout") or {}, dict[str, Any])
-        stored = {key: layout[key] for key in ("trans_a", "trans_b") if layout.get(key) is not None}
-        problem = problem.replace(**stored)
     tiling = wrapper.pop("tiling", None)
     fields = None if tiling is None else tiling_fields(tiling)
-    if (
-        isinstance(problem, Gemm)
-        and fields
-        and "k" in checked("layout.unaligned", layout.get("unaligned") or [], list[str])
-    ):
-        problem = with_unrounded_k(problem, fields)
+    if isinstance(problem, Gemm):
+        problem = _laid_out(problem, wrapper.get("layout") or {}, fields)
     target = checked("target", wrapper.pop("target", None), str | None)
     return Record(problem, fields, target, source, wrapper)

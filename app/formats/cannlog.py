@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from tilesat.formats.layerlist import attempted
+from tilesat.formats.source import within_record_limit
 from tilesat.models.chip import CHIPS
 from tilesat.models.conv3d.geometry import is_pointwise
 from tilesat.models.conv3d.tiling import DIM_FIELDS
 from tilesat.models.errors import InputError, not_covered
 from tilesat.models.problem import Conv3d
 from tilesat.models.registry import operator_for
-from tilesat.records import BadRecord, Record, tiling_fields
+from tilesat.records import BadRecord, Record, attempted, tiling_fields
 
 _log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class _Call:
 
 
 def log_records(text: str, name: str) -> Iterator[Record | BadRecord]:
-    calls = _calls(text)
+    calls = within_record_limit(_calls(text))
     if not calls:
         message = "the log has no call of Conv3DV2's tiler; record with ASCEND_GLOBAL_LOG_LEVEL=0"
         raise InputError("empty", message)

@@ -9,11 +9,12 @@ from typing import Any
 
 import msgspec
 
+from tilesat.formats.source import naming, read_text
 from tilesat.models.chip import CHIPS, RESERVED_BYTES, Chip, chip_named
 from tilesat.models.errors import InputError, known_name
 from tilesat.models.values import field_types
 
-_LARGEST_FILE = 2**20
+LARGEST_CHIP_FILE = 2**20
 
 # Sizes only. The file's L1-to-L0 rates are twice what is measured, so no rate is taken from it.
 _PLATFORM_KEYS = {
@@ -34,19 +35,15 @@ _OPTIONAL = ("bias_table_bytes",)
 
 def load_chip(soc: str | Path) -> Chip:
     """A built-in chip by name, or the chip of an .ini file."""
-    path = Path(soc)
-    if path.suffix.lower() != ".ini":
+    if Path(soc).suffix.lower() != ".ini":
         return chip_named(str(soc))
-    try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise InputError("too-large", f"a chip file may have {_LARGEST_FILE} bytes at most")
-        parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes="#;")
-        parser.read_string(path.read_text(encoding="utf-8-sig"), path.name)
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes="#;")
+    with naming(soc):
+        try:
+            parser.read_string(read_text(soc, limit=LARGEST_CHIP_FILE), Path(soc).name)
+        except configparser.Error as error:
+            raise InputError("bad-chip-file", " ".join(str(error).split())) from None
         return _chip({name.strip().lower(): dict(parser[name]) for name in parser.sections()})
-    except InputError as error:
-        raise InputError(error.reason, f"{path}: {error}") from None
-    except (OSError, UnicodeError, configparser.Error) as error:
-        raise InputError("bad-chip-file", f"{path}: {' '.join(str(error).split())}") from None
 
 
 def parse_parameters(texts: Mapping[str, str]) -> dict[str, Any]:
@@ -70,11 +67,16 @@ def _chip(sections: Mapping[str, Mapping[str, str]]) -> Chip:
             if key in sections.get(section, {}):
                 platform |= parse_parameters({name: sections[section][key]})
             elif name not in _OPTIONAL:
-                raise InputError("bad-chip-file", f"[{section}] has no {key}")
+                advice = "give CANN's whole platform file, or a [tilesat] section alone"
+                raise InputError("bad-chip-file", f"[{section}] has no {key}; {advice}")
         platform["l1_bytes"] -= RESERVED_BYTES
         platform["ub_bytes"] -= RESERVED_BYTES
     parameters = platform | own
-    return CHIPS.get(parameters.get("name", ""), Chip()).replace(**parameters)
+    # What the file leaves out comes from the built-in chip of its name, in any letter case.
+    for name, chip in CHIPS.items():
+        if name.lower() == parameters.get("name", "").lower():
+            return chip.replace(**parameters | {"name": name})
+    return Chip().replace(**parameters)
 
 
 def chip_file_text(chip: Chip) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from tilesat.models.errors import InputError
 
 LONGEST_RECORD = 2**18
+_USUAL_RECORD = 2**10
 
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _ARRAY_OF_RECORDS = re.compile(r"\[(?=\s*\{)")
@@ -40,11 +41,11 @@ def json_values(text: str) -> Iterator[tuple[int, object]]:
             position += 1
             continue
         try:
-            # A slice, because the decoder takes time for every character before a fault.
-            value, length = _decoded(text[position : position + LONGEST_RECORD], line)
+            value, length = _decoded(text, position, line)
             position += length
         except InputError as error:
-            value, damaged = error, True
+            # A copy, because the traceback holds on to a slice of the text.
+            value, damaged = InputError(error.reason, error.message), True
             position = _past(_REST_OF_RECORD, text, position)
         yield line, value
     if in_array and not damaged:
@@ -57,17 +58,32 @@ def _past(pattern: re.Pattern[str], text: str, position: int) -> int:
     return match.end()
 
 
-def _decoded(text: str, line: int) -> tuple[object, int]:
+def _decoded(text: str, start: int, line: int) -> tuple[object, int]:
+    """The value at `start`, and its length."""
+    # Slices, because the decoder takes time for every character before a fault. A few whole lines
+    # mostly do, and are far quicker to copy than the longest record.
+    limit = start + LONGEST_RECORD
+    lines_end = text.find("\n", start + _USUAL_RECORD, limit) + 1
     try:
-        value, length = _DECODER.raw_decode(text)
-        if not _AFTER_VALUE.match(text, length):
-            raise json.JSONDecodeError("Extra text", text, length)
+        if lines_end:
+            try:
+                return _first_value(text[start:lines_end])
+            except json.JSONDecodeError as error:
+                if error.pos < len(error.doc):
+                    raise
+        return _first_value(text[start:limit])
     except json.JSONDecodeError as error:
         raise InputError("bad-json", _syntax_fault(error, line)) from None
     except RecursionError:
         raise InputError("bad-json", "brackets are nested too deeply") from None
     except ValueError:
         raise InputError("bad-json", "a number has too many digits") from None
+
+
+def _first_value(text: str) -> tuple[object, int]:
+    value, length = _DECODER.raw_decode(text)
+    if not _AFTER_VALUE.match(text, length):
+        raise json.JSONDecodeError("Extra text", text, length)
     return value, length
 
 

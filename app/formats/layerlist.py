@@ -3,18 +3,19 @@
 import math
 import re
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tilesat.formats.cells import parse_values
 from tilesat.formats.jsontext import json_values
+from tilesat.formats.source import require_record_count, within_record_limit
 from tilesat.formats.table import Table
 from tilesat.models.errors import InputError
 from tilesat.models.problem import problem_from_record
 from tilesat.models.values import checked
-from tilesat.records import BadRecord, Record, record_from_json
+from tilesat.records import BadRecord, Record, attempted, record_from_json
 
 DEEPEST_NESTING = 32
 LARGEST_TOML = 2**22
@@ -26,13 +27,19 @@ _LONG_DOTTED_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[
 
 
 def json_records(text: str, name: str) -> Iterator[Record | BadRecord]:
+    # Too many JSON Lines show without decoding any.
+    require_record_count(text.count('\n{"'))
+    for where, value in within_record_limit(_json_layers(text, name)):
+        yield attempted(partial(_record, value, name), where)
+
+
+def _json_layers(text: str, name: str) -> Iterator[tuple[str, object]]:
     for line, value in json_values(text):
-        where = f"{name}:{line}"
         if (listed := _listed(value)) is None:
-            yield attempted(partial(_record, value, name), where)
+            yield f"{name}:{line}", value
         else:
             for number, layer in enumerate(listed[1], 1):
-                yield attempted(partial(_record, layer, name), f"{where}#{number}")
+                yield f"{name}:{line}#{number}", layer
 
 
 def toml_records(text: str, name: str) -> Iterator[Record | BadRecord]:
@@ -51,16 +58,8 @@ def toml_records(text: str, name: str) -> Iterator[Record | BadRecord]:
 
 
 def table_records(table: Table, name: str) -> Iterator[Record | BadRecord]:
-    for line, row in table.rows():
+    for line, row in within_record_limit(table.rows()):
         yield attempted(partial(_row_record, row), f"{name}:{line}")
-
-
-def attempted(read: Callable[[str], Record | BadRecord], where: str) -> Record | BadRecord:
-    """The record that `read` makes for the place `where`, or its fault."""
-    try:
-        return read(where)
-    except InputError as error:
-        return BadRecord.of(error, where)
 
 
 def _row_record(row: dict[str, str] | InputError, where: str) -> Record:

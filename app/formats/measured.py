@@ -64,7 +64,8 @@ def _runs(source: str | Path) -> list[list[Row]]:
             raise InputError(
                 "no-header", "not a kernel_details.csv: no Name, Type and Duration(us)"
             )
-        for row in profile.profile_rows(table, source_name(source)):
+        for line, cells in profile.cube_rows(table):
+            row = profile.read_row(cells, f"{source_name(source)}:{line}")
             if isinstance(row, BadRecord):
                 unreadable.append(repr(str(row)))
             else:

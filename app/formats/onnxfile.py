@@ -11,7 +11,7 @@ from onnx import inliner
 
 from tilesat.formats.layers import ConvolutionCall, matmul, merged
 from tilesat.formats.onnxshapes import Scope, Visit, attributes_of, is_standard, name_of, shape_of
-from tilesat.formats.source import read_bytes
+from tilesat.formats.source import LARGEST_MODEL, read_bytes
 from tilesat.models.errors import InputError, known_name, not_covered
 from tilesat.models.expr import cdiv
 from tilesat.models.problem import Axis, Problem
@@ -19,8 +19,6 @@ from tilesat.models.values import Integer, checked
 from tilesat.records import BadRecord, Record
 
 _log = logging.getLogger(__name__)
-
-LARGEST_MODEL = 2**31
 
 # Where each operator has its weight and its bias among its inputs.
 _OPERANDS = {

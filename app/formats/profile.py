@@ -10,12 +10,12 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from tilesat.formats.layerlist import attempted
 from tilesat.formats.layers import joined, matmul
+from tilesat.formats.source import within_record_limit
 from tilesat.formats.table import Table
 from tilesat.models.errors import InputError, not_covered
 from tilesat.models.problem import Gemm
-from tilesat.records import BadRecord, Record
+from tilesat.records import BadRecord, Record, attempted
 
 _log = logging.getLogger(__name__)
 
@@ -104,22 +104,24 @@ def is_profile(table: Table) -> bool:
     return set(COLUMNS) <= set(table.columns)
 
 
-def profile_rows(table: Table, name: str) -> Iterator[Row | BadRecord]:
+def cube_rows(table: Table) -> Iterator[tuple[int, dict[str, str] | InputError]]:
     """The rows of convolutions and matrix products, and those that cannot be read."""
     for line, cells in table.rows():
-        try:
-            if isinstance(cells, InputError):
-                raise cells
-            if _ON_THE_CUBE.search(kernel := _kernel(cells)):
-                yield _row(kernel, cells, f"{name}:{line}")
-        except InputError as error:
-            yield BadRecord.of(error, f"{name}:{line}")
+        if isinstance(cells, InputError) or _ON_THE_CUBE.search(_kernel(cells)):
+            yield line, cells
+
+
+def read_row(cells: dict[str, str] | InputError, where: str) -> Row | BadRecord:
+    if isinstance(cells, InputError):
+        return BadRecord.of(cells, where)
+    return attempted(partial(_row, cells), where)
 
 
 def profile_records(table: Table, name: str) -> Iterator[Record | BadRecord]:
     """What a profile tells without its model."""
     open_readings = []
-    for row in profile_rows(table, name):
+    for line, cells in within_record_limit(cube_rows(table)):
+        row = read_row(cells, f"{name}:{line}")
         record = row if isinstance(row, BadRecord) else attempted(partial(_record, row), row.source)
         if isinstance(record, Record) and record.problem.note:
             open_readings.append(record.source)
@@ -163,7 +165,8 @@ def _kernel(cells: dict[str, str]) -> str:
     return re.split("[_/]", cells["name"].rstrip("0123456789_").removesuffix("V"))[-1][:100]
 
 
-def _row(kernel: str, cells: dict[str, str], where: str) -> Row:
+def _row(cells: dict[str, str], where: str) -> Row:
+    kernel = _kernel(cells)
     if not _TIME.fullmatch(time := cells["duration(us)"]):
         raise InputError("bad-value", f"Duration(us): {time[:60]!r} is not a time")
     if re.fullmatch(r"\d+,\d{3}", time):

@@ -4,19 +4,22 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from tilesat.formats import layerlist, profile
-from tilesat.formats.source import STANDARD_INPUT, naming, read_text, source_name
+from tilesat.formats.source import (
+    STANDARD_INPUT,
+    naming,
+    read_text,
+    source_name,
+    within_record_limit,
+)
 from tilesat.formats.table import find_table
 from tilesat.models.errors import InputError
 from tilesat.models.problem import PROBLEM_KEYS, Problem
 from tilesat.records import BadRecord, Record
 from tilesat.scenarios import networks
-
-MOST_RECORDS = 200_000
 
 _FORMATS = {
     ".json": "json",
@@ -40,9 +43,7 @@ def read_records(
     `BadRecord`; a source that cannot be read at all raises `InputError`.
     """
     with naming(source):
-        records = list(islice(_records(source, dims or {}), MOST_RECORDS + 1))
-        if len(records) > MOST_RECORDS:
-            raise InputError("too-large", f"a file may hold {MOST_RECORDS:,} records at most")
+        records = within_record_limit(_records(source, dims or {}))
         if not records:
             raise InputError("empty", "the file holds no layer")
     return records
@@ -83,10 +84,12 @@ def _located(source: str | Path) -> Path:
     typed = str(source).lower()
     if typed in bundled and not os.path.isfile(source):
         return bundled[typed]
-    if not os.path.exists(source):
+    try:
+        os.stat(source)
+    except FileNotFoundError:
         nearest = get_close_matches(typed[:100], bundled, n=1)
         hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
-        raise InputError("no-such-file", f"no such file or bundled network{hint}")
+        raise InputError("no-such-file", f"no such file or bundled network{hint}") from None
     return Path(source)
 
 

@@ -4,13 +4,15 @@ import subprocess
 import sys
 
 import pytest
+from reader_samples import CONV, log_lines
 
 from support import shared_file, shared_lines
-from tilesat.formats import read, source
+from tilesat.formats import source
+from tilesat.formats.jsontext import json_values
 from tilesat.formats.read import read_records
 from tilesat.models.errors import InputError
 from tilesat.models.problem import Conv3d, Gemm, problem_from_record
-from tilesat.records import BadRecord
+from tilesat.records import BadRecord, Record
 
 LAYERS = [
     Conv3d(name="stem", cin=3, cout=64, input=(16, 112, 112), kernel=(3, 7, 7), pad=1),
@@ -211,7 +213,7 @@ def test_missing_files_and_folders(tmp_path):
 
 
 def test_limits_on_size(read_saved, monkeypatch):
-    monkeypatch.setattr(read, "MOST_RECORDS", 2)
+    monkeypatch.setattr(source, "MOST_RECORDS", 2)
     assert len(read_saved("a.csv", CSV)) == 2
     with pytest.raises(InputError, match="2 records at most"):
         read_saved("a.csv", CSV + STEM)
@@ -220,6 +222,37 @@ def test_limits_on_size(read_saved, monkeypatch):
     for name in ("a.csv", "-"):
         with pytest.raises(InputError, match="up to"):
             read_records(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", f"{FIRST}\n" * 4),
+        ("a.json", json.dumps(RECORDS * 2, indent=1)),
+        ("a.json", json.dumps({"layers": RECORDS * 2})),
+        ("a.csv", CSV + STEM),
+        ("a.csv", "Name,Type,Duration(us)\n" + "a,MatMulV3,1\n" * 3),
+        ("a.log", "\n".join(log_lines(CONV) * 3)),
+    ],
+    ids=["lines", "array", "listed", "table", "profile", "log"],
+)
+def test_too_many_records_are_refused_before_any_is_built(name, content, read_saved, monkeypatch):
+    monkeypatch.setattr(source, "MOST_RECORDS", 2)
+    for kind in (Record, BadRecord):
+        monkeypatch.setattr(kind, "__init__", lambda *_, **__: pytest.fail("a record was built"))
+    with pytest.raises(InputError, match="2 records at most"):
+        read_saved(name, content)
+
+
+def test_a_fault_does_not_keep_the_text_around_it():
+    [(_, fault)] = json_values("hello")
+    assert (fault.reason, fault.__traceback__, fault.__context__) == ("bad-json", None, None)
+
+
+def test_records_of_many_lines_are_read_whole(read_saved):
+    padded = [{"problem": record, "numbers": list(range(1000))} for record in RECORDS]
+    records = read_saved("a.json", json.dumps(padded, indent=1))
+    assert [record.problem for record in records] == LAYERS
 
 
 def test_a_file_goes_before_a_bundled_network(read_saved):
