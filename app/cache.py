@@ -44,6 +44,12 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(encoded).hexdigest()
 
 
+def is_usable(folder: Path) -> bool:
+    """Asked before workers start, so that not each of them warns."""
+    load(folder, "")
+    return folder not in _unusable
+
+
 def load(folder: Path, key: str) -> Entry | None:
     rows = _execute(folder, "SELECT entry FROM answers WHERE key = ?", key)
     try:
@@ -73,5 +79,5 @@ def _execute(folder: Path, statement: str, *values: object) -> list[tuple[bytes]
             return database.execute(statement, values).fetchall()
     except (sqlite3.Error, OSError) as error:
         _unusable.add(folder)
-        _log.warning("%s: the cache is unusable (%s), so it is not used; delete it", path, error)
+        _log.warning("%s: the cache is not used (%s); delete it, or set TILESAT_CACHE", path, error)
         return []

@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tilesat.formats import cpp
+from tilesat.formats.bank import operator_of, place_of_bank
 from tilesat.formats.bank_entry import Entry, checked_entry, require_bankable
-from tilesat.formats.bank_file import merge
+from tilesat.formats.bank_file import merge, require_mergeable
 from tilesat.formats.cpp_structs import filling
-from tilesat.formats.files import write_atomically
+from tilesat.formats.files import require_writable, write_atomically
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN
 from tilesat.models.errors import InputError, known_name
 from tilesat.models.problem import Problem
@@ -75,13 +77,41 @@ def export(
     format = known_name(format, FORMATS, "format")
     solve = partial(candidate, options=Options(**options))
     given = [layers] if isinstance(layers, Exportable) else layers
-    records = (Record(layer) if isinstance(layer, Problem) else layer for layer in given)
+    records = [Record(layer) if isinstance(layer, Problem) else layer for layer in given]
+    unsolved = [record for record in records if isinstance(record, Record)]
+    require_destination(unsolved, Path(out), format)
     results = [each if isinstance(each, Solution) else attempt(solve, each) for each in records]
+    return write_export(results, Path(out), format, include_all)
+
+
+def require_destination(records: Iterable[Record], out: Path, format: str) -> None:
+    """Raise now, and not after solving, if a file that the records go to cannot take them."""
+    if format == CPP:
+        require_writable(header_path(out))
+        return
+    banks = {}
+    for record in records:
+        # Such a layer is left out, and told of then.
+        with suppress(InputError):
+            require_bankable(record.problem, _target(record))
+            operator = operator_of(record.problem)
+            banks[out / place_of_bank(record.resolved_chip(), operator)] = operator
+    for path, operator in banks.items():
+        require_mergeable(path, operator)
+
+
+def header_path(out: Path) -> Path:
+    return out if out.suffix.lower() in _HEADER_SUFFIXES else out / HEADER_NAME
+
+
+def write_export(
+    results: Sequence[Solution | BadRecord], out: Path, format: str, include_all: bool
+) -> list[ExportedLayer | BadRecord]:
     solutions = [result for result in results if isinstance(result, Solution)]
     if format == BANK:
-        written = iter(_write_bank(solutions, Path(out), include_all))
+        written = iter(_write_bank(solutions, out, include_all))
     else:
-        written = iter(_write_header(solutions, Path(out)))
+        written = iter(_write_header(solutions, header_path(out)))
     return [result if isinstance(result, BadRecord) else next(written) for result in results]
 
 
@@ -103,8 +133,8 @@ def _earlier_baseline(record: Record) -> dict[str, int] | None:
     return None
 
 
-def _target(solution: Solution) -> str | None:
-    return solution.target and known_name(solution.target, (OPS_NN, ASC_DEVKIT), "target")
+def _target(layer: Record | Solution) -> str | None:
+    return layer.target and known_name(layer.target, (OPS_NN, ASC_DEVKIT), "target")
 
 
 def _whole_struct(solution: Solution) -> dict[str, int]:
@@ -165,8 +195,7 @@ def _entry(solution: Solution, include_all: bool) -> Entry:
     raise InputError(SMALL_GAIN, f"{gain}; a gain is trusted from {TRUSTED_SPEEDUP:.2f}x")
 
 
-def _write_header(solutions: Sequence[Solution], out: Path) -> list[ExportedLayer]:
-    path = out if out.suffix.lower() in _HEADER_SUFFIXES else out / HEADER_NAME
+def _write_header(solutions: Sequence[Solution], path: Path) -> list[ExportedLayer]:
     layers, structs = _sorted_out(solutions, _whole_struct)
     names = cpp.identifiers(solutions[position].problem.label for position in structs)
     code = []

@@ -4,9 +4,10 @@ import multiprocessing
 import os
 import signal
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from threading import Thread
+from collections.abc import Callable, Collection, Generator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from multiprocessing.connection import Connection
+from threading import Lock, Thread
 from typing import TypeVar
 
 from tilesat.models.errors import InputError
@@ -16,6 +17,10 @@ A = TypeVar("A")
 R = TypeVar("R")
 
 _QUEUED_PER_PROCESS = 16
+_IDLE_SECONDS = 1
+
+# Held by a worker except during a job. If it ended while sending a result, the pool would hang.
+_between_jobs = Lock()
 
 
 def attempt(job: Callable[[Record], R], record: Record | BadRecord) -> R | BadRecord:
@@ -28,33 +33,59 @@ def attempt(job: Callable[[Record], R], record: Record | BadRecord) -> R | BadRe
         return BadRecord.of(error, record.source, record.problem)
 
 
-def ordered_map(job: Callable[[A], R], items: Iterable[A], jobs: int | None = 1) -> Iterator[R]:
-    """Like `map`, on `jobs` processes (None: one per core), reading `items` only a little ahead."""
+def ordered_map(
+    job: Callable[[A], R], items: Collection[A], jobs: int | None = 1
+) -> Generator[R, None, None]:
+    """Like `map`, on `jobs` processes (None: one per core). Closing it ends the running jobs."""
     cores = os.cpu_count() or 1
-    processes = min(jobs or cores, cores)
-    if processes == 1:
+    processes = min(jobs or cores, cores, len(items))
+    if processes <= 1:
         yield from map(job, items)
         return
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start_worker)
+    # Workers end when `lifeline` closes, which it also does if this process is killed.
+    watched, lifeline = multiprocessing.Pipe(duplex=False)
+    spawn = multiprocessing.get_context("spawn")
     pending: deque[Future[R]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(job, item))
-            if len(pending) >= _QUEUED_PER_PROCESS * processes:
+    with (
+        watched,
+        ProcessPoolExecutor(processes, spawn, _start_worker, (watched,)) as pool,
+        lifeline,
+    ):
+        try:
+            for item in items:
+                pending.append(_submit(pool, job, item))
+                if len(pending) >= _QUEUED_PER_PROCESS * processes:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        except BrokenExecutor:
+            message = "a worker process ended early; if memory ran out, use fewer jobs"
+            raise InputError("worker-lost", message) from None
+
+
+def _submit(pool: ProcessPoolExecutor, job: Callable[[A], R], item: A) -> Future[R]:
+    # A worker that starts here inherits the mask, so Ctrl-C never reaches it, even as it loads.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        return pool.submit(_run, job, item)
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    Thread(target=_exit_with_parent, daemon=True).start()
+def _start_worker(watched: Connection) -> None:
+    _between_jobs.acquire()
+    Thread(target=_exit_when_closed, args=(watched,), daemon=True).start()
 
 
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
+def _run(job: Callable[[A], R], item: A) -> R:
+    _between_jobs.release()
+    try:
+        return job(item)
+    finally:
+        _between_jobs.acquire()
+
+
+def _exit_when_closed(watched: Connection) -> None:
+    watched.poll(None)
+    _between_jobs.acquire(timeout=_IDLE_SECONDS)
     os._exit(1)

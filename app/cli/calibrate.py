@@ -1,12 +1,12 @@
 """`tilesat calibrate`."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tilesat.calibrating import CONSTANTS, FOLDS, Calibration, calibrate_rows, timed_row
-from tilesat.cli import inputs
-from tilesat.cli.main import BAD_INPUT, OK, complain
-from tilesat.cli.running import print_json
+from tilesat.cli import inputs, outputs
+from tilesat.cli.main import BAD_INPUT, OK
+from tilesat.cli.running import print_json, tell_bad
 from tilesat.display.text import printable
 from tilesat.formats.chipfile import chip_file_text
 from tilesat.formats.files import write_atomically
@@ -18,32 +18,27 @@ def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_arguments(parser)
     group = parser.add_argument_group("fit")
     group.add_argument(
-        "--out", type=_chip_file, metavar="FILE.ini", help="write the fitted chip, for --soc"
+        "--out",
+        # --soc takes any other name for a built-in chip's.
+        type=outputs.ending_in(".ini"),
+        metavar="FILE.ini",
+        help="write the fitted chip, for --soc",
     )
     group.add_argument(
         "--only", action="append", metavar="CONSTANT", help="fit only the constants named so"
     )
 
 
-def _chip_file(text: str) -> Path:
-    # --soc takes any other name for a built-in chip's, and measurements are never written over.
-    if Path(text).suffix.lower() != ".ini":
-        raise ArgumentTypeError(f"{text!r} does not end in .ini")
-    return Path(text)
-
-
 def run(arguments: Namespace) -> int:
+    outputs.require_output("--out", arguments.out, arguments)
     rows, status = [], OK
     for record in inputs.records(arguments):
         row = attempt(timed_row, record)
-        if not isinstance(row, BadRecord):
-            rows.append(row)
-            continue
-        status = BAD_INPUT
-        if arguments.json:
-            print_json(row.to_json())
+        if isinstance(row, BadRecord):
+            status = BAD_INPUT
+            tell_bad(row, arguments.json)
         else:
-            complain(row)
+            rows.append(row)
     calibration = calibrate_rows(rows, constants=arguments.only or CONSTANTS)
     if arguments.out:
         write_atomically(arguments.out, chip_file_text(calibration.chip))

@@ -16,8 +16,8 @@ def run(arguments: Namespace) -> int:
     estimates = run_records(
         inputs.records(arguments),
         estimate_record,
-        to_json=(lambda _, estimate: estimate.to_json()) if arguments.json else None,
-        keep=not arguments.json,
+        lambda _, estimate: estimate.to_json(),
+        as_json=arguments.json,
     )
     for record, estimate in estimates.done:
         print(_line(record, estimate))

@@ -3,14 +3,25 @@
 import shlex
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from tilesat.cli import inputs, solving
-from tilesat.cli.main import BAD_INPUT, FINDING, OK, complain
-from tilesat.cli.running import Run, add_report_argument, print_json, with_progress, write_report
+from tilesat.cli import inputs, outputs, solving
+from tilesat.cli.main import BAD_INPUT, FINDING, OK
+from tilesat.cli.running import print_json, tell_bad, with_progress
 from tilesat.display.text import console, printable
-from tilesat.exporting import BANK, FINDINGS, FORMATS, UNTRUSTED, ExportedLayer, candidate, export
+from tilesat.exporting import (
+    BANK,
+    FINDINGS,
+    FORMATS,
+    UNTRUSTED,
+    ExportedLayer,
+    candidate,
+    header_path,
+    require_destination,
+    write_export,
+)
 from tilesat.models.problem import Conv2d, Gemm
 from tilesat.options import Options
 from tilesat.parallel import attempt, ordered_map
@@ -36,28 +47,31 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the root of the banks; for a header, its folder or a file ending in .h",
     )
     output.add_argument("--all", action="store_true", help="keep gains too small to trust")
-    add_report_argument(parser)
+    outputs.add_report_argument(parser)
     inputs.add_arguments(parser)
     solving.add_arguments(parser)
 
 
 def run(arguments: Namespace) -> int:
+    outputs.require_output("--report", arguments.report, arguments)
+    if arguments.format != BANK:
+        outputs.require_output("--out", header_path(arguments.out), arguments)
     options, records = solving.options(arguments), inputs.records(arguments)
+    sound = [record for record in records if isinstance(record, Record)]
+    require_destination(sound, arguments.out, arguments.format)
     job = partial(attempt, partial(candidate, options=options))
-    solved = ordered_map(job, records, arguments.jobs if len(records) > 1 else 1)
-    results = export(
-        with_progress(solved, len(records), "working"),
-        arguments.out,
-        arguments.format,
-        include_all=arguments.all,
-    )
-    for result in results:
-        _show(result, arguments.json)
+    with closing(ordered_map(job, records, arguments.jobs)) as solved:
+        candidates = list(with_progress(solved, len(records), "working"))
+    results = write_export(candidates, arguments.out, arguments.format, arguments.all)
     layers = [result for result in results if isinstance(result, ExportedLayer)]
-    for line in _summary(layers, len(records), arguments):
-        console(stderr=arguments.json).print(printable(line), soft_wrap=True)
-    if arguments.report:
-        write_report(arguments, _reported(records, results, options))
+    try:
+        for result in results:
+            _show(result, arguments.json)
+        for line in _summary(layers, len(records), arguments):
+            console(stderr=arguments.json).print(printable(line), soft_wrap=True)
+    finally:  # A closed pipe must not cost the report.
+        if arguments.report:
+            outputs.write_report(arguments, _reported(records, results, options))
     if len(layers) < len(results):
         return BAD_INPUT
     return FINDING if any(layer.reason in FINDINGS for layer in layers) else OK
@@ -67,23 +81,21 @@ def _reported(
     records: Sequence[Record | BadRecord],
     results: Sequence[ExportedLayer | BadRecord],
     options: Options,
-) -> Run[Solution | Verdict]:
+) -> list[Solution | Verdict | BadRecord]:
     """What `solve` would report, or `verify` for a record that brought its own tiling."""
-    report: Run[Solution | Verdict] = Run()
-    for record, result in zip(records, results, strict=True):
-        if isinstance(result, BadRecord):
-            report.bad.append(result)
-        elif isinstance(record, Record):
-            found = result.solution if record.tiling is None else verify_record(record, options)
-            report.done.append((record, found))
-    return report
+    found = [
+        result.solution if record.tiling is None else verify_record(record, options)
+        for record, result in zip(records, results, strict=True)
+        if isinstance(record, Record) and isinstance(result, ExportedLayer)
+    ]
+    return [*found, *(result for result in results if isinstance(result, BadRecord))]
 
 
 def _show(result: ExportedLayer | BadRecord, as_json: bool) -> None:
-    if as_json:
-        print_json({**result.to_json(), "exported": getattr(result, "exported", False)})
-    elif isinstance(result, BadRecord):
-        complain(result)
+    if isinstance(result, BadRecord):
+        tell_bad(result, as_json, exported=False)
+    elif as_json:
+        print_json(result.to_json())
     else:
         line = f"{result.solution.problem.label}: {_fate(result)}"
         console().print(printable(line), soft_wrap=True)

@@ -18,8 +18,8 @@ def run(arguments: Namespace) -> int:
     answers = run_records(
         inputs.records(arguments),
         lambda record: heuristic(record.problem, record.chip),
-        to_json=_line if arguments.json else None,
-        keep=not arguments.json,
+        _line,
+        as_json=arguments.json,
     )
     for record, answer in answers.done:
         _show(record, answer)

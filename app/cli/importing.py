@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from tilesat.cli import inputs
-from tilesat.cli.main import BAD_INPUT, OK, complain
-from tilesat.cli.running import print_json
+from tilesat.cli.main import BAD_INPUT, OK
+from tilesat.cli.running import print_json, tell_bad
 from tilesat.records import BadRecord, Record
 
 
@@ -19,10 +19,7 @@ def run(arguments: Namespace) -> int:
     for record in inputs.records(arguments):
         if isinstance(record, BadRecord):
             status = BAD_INPUT
-            if arguments.json:
-                print_json(record.to_json())
-            else:
-                complain(record)
+            tell_bad(record, arguments.json)
         else:
             print_json(_line(record))
     return status

@@ -1,14 +1,15 @@
-"""The arguments that say what to work on: files, one problem as flags, and the chip."""
+"""The arguments that say what to work on: files, or one problem as flags."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from tilesat.formats.cells import parse_value, whole_number
-from tilesat.formats.chipfile import load_chip, parse_parameters
+from tilesat.cli import chip_flags
+from tilesat.formats.cells import assignments, parse_value, whole_number
 from tilesat.formats.read import is_onnx, read_records
-from tilesat.models.chip import CONSTANT_SETS, Chip, chip_named
-from tilesat.models.errors import InputError
+from tilesat.models.chip import Chip
+from tilesat.models.errors import InputError, known_name
 from tilesat.models.problem import Gemm, Problem, problem_from_record
 from tilesat.records import BadRecord, Record
 from tilesat.training import gradients
@@ -75,20 +76,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         problem.add_argument(_flag(key), dest=key, help=meaning)
     for key, meaning in _SWITCHES.items():
         problem.add_argument(_flag(key), dest=key, action="store_true", default=None, help=meaning)
-    add_chip_arguments(parser)
-
-
-def add_chip_arguments(parser: ArgumentParser) -> None:
-    chip = parser.add_argument_group("chip")
-    chip.add_argument("--soc", metavar="NAME|FILE.ini", help="replaces the chip of every record")
-    chip.add_argument(
-        "--chip",
-        action="append",
-        default=[],
-        metavar="PARAMETER=VALUE",
-        help="change a chip parameter; 'tilesat chips NAME' lists them",
-    )
-    chip.add_argument("--constants", choices=CONSTANT_SETS, help="another set of timing constants")
+    chip_flags.add_arguments(parser)
 
 
 def _flag(key: str) -> str:
@@ -99,39 +87,18 @@ def _override_flags() -> str:
     return ", ".join(map(_flag, _OVERRIDES))
 
 
-def assignments(flag: str, texts: list[str]) -> dict[str, str]:
-    """The NAME=VALUE pairs of a repeated flag."""
-    pairs = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals or name.strip() in pairs:
-            raise InputError("bad-value", f"{flag} {text}: write NAME=VALUE, once for each name")
-        pairs[name.strip()] = value.strip()
-    return pairs
-
-
-class ChipChoice:
-    """The chip for each record, as the flags ask."""
-
-    def __init__(self, arguments: Namespace) -> None:
-        self._fixed = load_chip(arguments.soc) if arguments.soc else None
-        self._changes = CONSTANT_SETS.get(arguments.constants, {})
-        self._changes = self._changes | parse_parameters(assignments("--chip", arguments.chip))
-        self._chips: dict[str, Chip] = {}
-
-    def chip(self, soc: str = Chip.name) -> Chip:
-        if soc not in self._chips:
-            self._chips[soc] = (self._fixed or chip_named(soc)).replace(**self._changes)
-        return self._chips[soc]
-
-
 def records(arguments: Namespace) -> list[Record | BadRecord]:
     """Every record that the arguments name, in order, each with its chip."""
-    chips = ChipChoice(arguments)
+    chip_for = chip_flags.chooser(arguments)
+    if arguments.target:
+        from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN
+
+        # A misspelt target is one error, not one for each record.
+        known_name(arguments.target, (OPS_NN, ASC_DEVKIT), "target")
     found = []
     for record in _from_sources(arguments) if arguments.sources else [_from_flags(arguments)]:
         if isinstance(record, Record):
-            found += _prepared(record, chips, arguments)
+            found += _prepared(record, chip_for, arguments)
         else:
             found.append(record)
     if arguments.profile:
@@ -187,9 +154,11 @@ def _overridden(record: Record | BadRecord, changes: dict[str, Any]) -> Record |
     return replace(record, problem=problem.replace(**changes))
 
 
-def _prepared(record: Record, chips: ChipChoice, arguments: Namespace) -> list[Record | BadRecord]:
+def _prepared(
+    record: Record, chip_for: Callable[[str], Chip], arguments: Namespace
+) -> list[Record | BadRecord]:
     try:
-        chip = chips.chip(record.problem.soc)
+        chip = chip_for(record.problem.soc)
         problem = record.problem
         if problem.soc != chip.name:
             problem = problem.replace(soc=chip.name)

@@ -1,15 +1,21 @@
 """The entry point: picks the command, and turns errors into one line and an exit status."""
 
 import argparse
+import errno
 import gc
 import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
-from typing import NoReturn
+from io import StringIO, TextIOWrapper
+from typing import NoReturn, TextIO
+
+from tilesat.models.errors import InputError
 
 OK, FINDING, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 0, 1, 2, 130, 141
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 # Each module has `add_arguments(parser)` and `run(arguments) -> status`. Only the chosen one loads.
 COMMANDS = {
@@ -37,7 +43,12 @@ class _Parser(argparse.ArgumentParser):
 def complain(message: object) -> None:
     from tilesat.display.text import printable
 
-    print(f"tilesat: {printable(message)}", file=sys.stderr)
+    # With nobody to tell, the exit status still does.
+    with suppress(OSError):
+        try:
+            print(f"tilesat: {printable(message)}", file=sys.stderr)
+        finally:
+            _flush(sys.stderr)
 
 
 def _overview() -> argparse.ArgumentParser:
@@ -70,25 +81,44 @@ def _dispatch(words: Sequence[str]) -> int:
     parser = _Parser(prog=f"tilesat {words[0]}", description=summary, allow_abbrev=False)
     command.add_arguments(parser)
     status: int = command.run(parser.parse_intermixed_args(words[1:]))
-    sys.stdout.flush()
     return status
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    from tilesat.models.errors import InputError
-
-    logging.basicConfig(format="tilesat: %(message)s")
+def _flush(stream: TextIO) -> None:
     try:
-        return _dispatch(sys.argv[1:] if argv is None else argv)
+        stream.flush()
+    except OSError:
+        # Otherwise Python fails on the same bytes at exit, and changes the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
+
+
+def _status_of(words: Sequence[str]) -> int:
+    try:
+        try:
+            return _dispatch(words)
+        finally:
+            _flush(sys.stdout)
     except BrokenPipeError:
-        # Otherwise Python complains when it flushes standard output at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return CLOSED_PIPE
     except InputError as error:
         complain(error)
     except OSError as error:
-        complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+        # The writers of files name them.
+        name = error.filename or (error.errno in _NO_ROOM and "standard output")
+        complain(f"{name}: {error.strerror}" if name else error)
     except KeyboardInterrupt:
         complain("interrupted")
         return INTERRUPTED
     return BAD_INPUT
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if sys.stdout is None:
+        return CLOSED_PIPE
+    sys.stderr = sys.stderr or StringIO()
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A layer's name may have letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logging.basicConfig(format="tilesat: %(message)s")
+    return _status_of(sys.argv[1:] if argv is None else argv)

@@ -6,9 +6,9 @@ from functools import partial
 from rich.console import Group
 from rich.text import Text
 
-from tilesat.cli import inputs, solving
+from tilesat.cli import inputs, outputs, solving
 from tilesat.cli.main import FINDING, INTERRUPTED, OK, complain
-from tilesat.cli.running import add_report_argument, run_records
+from tilesat.cli.running import run_records
 from tilesat.display.figures import table_of
 from tilesat.display.text import console, duration, printable, size
 from tilesat.models.errors import InputError
@@ -26,26 +26,30 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     inputs.add_arguments(parser)
     solving.add_arguments(parser)
-    add_report_argument(parser)
+    outputs.add_report_argument(parser)
 
 
 def run(arguments: Namespace) -> int:
     if arguments.objective != "cycles":
         raise InputError("bad-value", "a front has two objectives: cycles, and --against")
+    outputs.require_output("--report", arguments.report, arguments)
     fronts = run_records(
         inputs.records(arguments),
         partial(front_of_record, against=arguments.against, options=solving.options(arguments)),
-        to_json=(lambda _, front: front.to_json()) if arguments.json else None,
+        lambda _, front: front.to_json(),
+        as_json=arguments.json,
         status=_status,
         jobs=arguments.jobs,
-        keep=not arguments.json or arguments.report,
+        keep=bool(arguments.report),
     )
-    if not arguments.json:
-        for front in fronts.results:
-            console().print(_view(front))
-    if arguments.report:
-        write_front_report(arguments.report, [*fronts.results, *fronts.bad])
-        complain(f"wrote {arguments.report}")
+    try:
+        if not arguments.json:
+            for front in fronts.results:
+                console().print(_view(front))
+    finally:  # A closed pipe must not cost the report.
+        if arguments.report and (fronts.done or fronts.bad):
+            write_front_report(arguments.report, [*fronts.results, *fronts.bad])
+            complain(f"wrote {arguments.report}")
     return fronts.status
 
 

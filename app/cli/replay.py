@@ -4,11 +4,10 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 
-from tilesat.cli import inputs, solving
+from tilesat.cli import inputs, outputs, solving
 from tilesat.cli.main import FINDING, OK, complain
 from tilesat.cli.running import run_records
 from tilesat.formats.perfetto import write_trace
-from tilesat.models.errors import InputError
 from tilesat.models.replay.outcome import MOST_EVENTS, ReplayMode
 from tilesat.models.replay.tensors import MOST_ELEMENTS
 from tilesat.replaying import Replayed, replay_record
@@ -41,8 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     trace: Path | None = arguments.trace
-    if trace and any(trace.resolve() == Path(source).resolve() for source in arguments.sources):
-        raise InputError("bad-value", f"--trace {trace} would write over an input")
+    outputs.require_output("--trace", trace, arguments)
     records, options = inputs.records(arguments), solving.options(arguments)
     most_events = min(MOST_EVENTS, _MOST_EVENTS_IN_A_FILE // max(len(records), 1))
     mode = ReplayMode(data=arguments.data, trace=trace is not None, most_events=most_events)
@@ -50,15 +48,18 @@ def run(arguments: Namespace) -> int:
     replayed = run_records(
         records,
         partial(replay_record, mode=mode, options=options, solve=solve),
-        to_json=(lambda _, result: result.to_json()) if arguments.json else None,
+        lambda _, result: result.to_json(),
+        as_json=arguments.json,
         status=_status,
         jobs=arguments.jobs,
-        keep=not arguments.json or trace is not None,
+        keep=trace is not None,
     )
-    if not arguments.json:
-        _show(replayed.results)
-    if trace:
-        _write(trace, replayed.results, most_events)
+    try:
+        if not arguments.json:
+            _show(replayed.results)
+    finally:  # A closed pipe must not cost the trace.
+        if trace:
+            _write(trace, replayed.results, most_events)
     return replayed.status
 
 

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from tilesat.cli import inputs, solving
+from tilesat.cli import inputs, outputs, solving
 from tilesat.cli.main import FINDING, INTERRUPTED, OK
-from tilesat.cli.running import Run, add_report_argument, run_records, write_report
+from tilesat.cli.running import Run, run_records
 from tilesat.results import Solution
 from tilesat.solving import solve_record
 
@@ -13,25 +13,27 @@ from tilesat.solving import solve_record
 def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_arguments(parser)
     solving.add_arguments(parser)
-    add_report_argument(parser)
+    outputs.add_report_argument(parser)
 
 
 def run(arguments: Namespace) -> int:
+    outputs.require_output("--report", arguments.report, arguments)
     options = solving.options(arguments)
     solved = run_records(
         inputs.records(arguments),
         partial(solve_record, options=options),
-        to_json=(lambda record, solution: solution.to_json() | record.findings)
-        if arguments.json
-        else None,
+        lambda record, solution: solution.to_json() | record.findings,
+        as_json=arguments.json,
         status=_status,
         jobs=arguments.jobs,
-        keep=not arguments.json or arguments.report,
+        keep=bool(arguments.report),
         bad_line={"seconds": 0.0},
     )
-    if solved.done and not arguments.json:
-        _show(solved)
-    write_report(arguments, solved)
+    try:
+        if solved.done and not arguments.json:
+            _show(solved)
+    finally:  # A closed pipe must not cost the report.
+        outputs.write_report(arguments, [*solved.results, *solved.bad])
     return solved.status
 
 

@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tilesat.cache import default_folder
-from tilesat.cli.inputs import assignments
+from tilesat import cache
+from tilesat.formats.cells import assignments, whole_number
 from tilesat.models.errors import InputError
 from tilesat.options import DEFAULT_TIME_LIMIT, OBJECTIVES, Options
 
@@ -49,27 +49,21 @@ def positive(text: str) -> int:
 def options(arguments: Namespace) -> Options:
     fixed = assignments("--fix", arguments.fix)
     bounded = assignments("--bound", arguments.bound)
+    folder = cache.default_folder()
     return Options(
         objective=arguments.objective,
-        fix={name: _integer(f"--fix {name}", text) for name, text in fixed.items()},
+        fix={name: whole_number(f"--fix {name}", text) for name, text in fixed.items()},
         bounds={name: _range(f"--bound {name}", text) for name, text in bounded.items()},
         time_limit=arguments.time_limit,
         screen=not arguments.no_screen,
         replay=not arguments.no_replay,
         sensitivity=arguments.sensitivity,
-        cache=None if arguments.no_cache else default_folder(),
+        cache=folder if not arguments.no_cache and cache.is_usable(folder) else None,
     )
-
-
-def _integer(flag: str, text: str) -> int:
-    try:
-        return int(text)
-    except ValueError:
-        raise InputError("bad-value", f"{flag}: {text!r:.40} is not a whole number") from None
 
 
 def _range(flag: str, text: str) -> tuple[int | None, int | None]:
     low, colon, high = text.partition(":")
     if not colon:
         raise InputError("bad-value", f"{flag}: write LOW:HIGH, LOW: or :HIGH")
-    return _integer(flag, low) if low else None, _integer(flag, high) if high else None
+    return whole_number(flag, low) if low else None, whole_number(flag, high) if high else None

@@ -1,6 +1,5 @@
 """`tilesat study`."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -8,12 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tilesat.cli import inputs, solving
+from tilesat.cli import chip_flags, solving
 from tilesat.cli.main import BAD_INPUT, FINDING, INTERRUPTED, OK, complain
 from tilesat.cli.running import print_json, with_progress
 from tilesat.display.text import console
-from tilesat.formats.chipfile import load_chip, parse_parameters
-from tilesat.models.chip import CONSTANT_SETS
+from tilesat.formats.chipfile import load_chip
 from tilesat.scenarios import studies
 from tilesat.study.definition import CHIP_PREFIX, Study, read_study
 from tilesat.study.results import REPORT, RESULTS, PointResult
@@ -37,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON line per point")
     parser.add_argument("--training", action="store_true", help="add both gradients of each layer")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
-    inputs.add_chip_arguments(parser)
+    chip_flags.add_arguments(parser)
     solving.add_arguments(parser, jobs=None)
     parser.set_defaults(objective=None)
 
@@ -66,8 +64,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _with_flags(study: Study, arguments: Namespace) -> Study:
-    parameters = CONSTANT_SETS.get(arguments.constants, {})
-    parameters = parameters | parse_parameters(inputs.assignments("--chip", arguments.chip))
+    parameters = chip_flags.changes(arguments)
     fixed: dict[str, Any] = {CHIP_PREFIX + name: value for name, value in parameters.items()}
     if soc := arguments.soc:
         load_chip(soc)  # A misspelt chip is one error, not one for each point.
@@ -78,9 +75,7 @@ def _with_flags(study: Study, arguments: Namespace) -> Study:
 
 
 def _watch(results: Iterable[PointResult], total: int, as_json: bool) -> Iterator[PointResult]:
-    if not (as_json and sys.stdout.isatty()):
-        results = with_progress(results, total, "solving")
-    for result in results:
+    for result in with_progress(results, total, "solving", as_json):
         if as_json:
             print_json(result.to_json())
         yield result

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from tilesat.cli import inputs, solving
+from tilesat.cli import inputs, outputs, solving
 from tilesat.cli.main import FINDING, INTERRUPTED, OK
-from tilesat.cli.running import Run, add_report_argument, run_records, write_report
+from tilesat.cli.running import Run, run_records
 from tilesat.models.errors import InputError
 from tilesat.results import Verdict
 from tilesat.verifying import verify_record
@@ -14,7 +14,7 @@ from tilesat.verifying import verify_record
 def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_arguments(parser)
     solving.add_arguments(parser)
-    add_report_argument(parser)
+    outputs.add_report_argument(parser)
     gap = parser.add_mutually_exclusive_group()
     gap.add_argument("--no-solve", action="store_true", help="leave out the optimum and the gap")
     gap.add_argument(
@@ -28,20 +28,22 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     if arguments.max_gap is not None and not arguments.max_gap >= 0:
         raise InputError("bad-value", "--max-gap must be 0 or more")
+    outputs.require_output("--report", arguments.report, arguments)
     options = None if arguments.no_solve else solving.options(arguments)
     judged = run_records(
         inputs.records(arguments),
         partial(verify_record, options=options),
-        to_json=(lambda record, verdict: verdict.to_json() | record.findings)
-        if arguments.json
-        else None,
+        lambda record, verdict: verdict.to_json() | record.findings,
+        as_json=arguments.json,
         status=partial(_status, max_gap=arguments.max_gap),
         jobs=arguments.jobs,
-        keep=not arguments.json or arguments.report,
+        keep=bool(arguments.report),
     )
-    if judged.done and not arguments.json:
-        _show(judged)
-    write_report(arguments, judged)
+    try:
+        if judged.done and not arguments.json:
+            _show(judged)
+    finally:  # A closed pipe must not cost the report.
+        outputs.write_report(arguments, [*judged.results, *judged.bad])
     return judged.status
 
 

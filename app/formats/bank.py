@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tilesat.formats import bank_conv3d, bank_matmul
-from tilesat.models.chip import Chip
+from tilesat.models.chip import CHIPS, Chip
 from tilesat.models.errors import InputError, not_covered
+from tilesat.models.problem import Gemm, Problem
 from tilesat.records import Record
 
 CONV3D, MATMUL = "Conv3D", "MatMulV3"
@@ -18,11 +19,16 @@ _SOC = r"Ascend[\w-]{1,40}?"
 _FILE_NAME = re.compile(rf"({_SOC})_\d+_AiCore_", re.IGNORECASE)
 
 
+def operator_of(problem: Problem) -> str:
+    return MATMUL if isinstance(problem, Gemm) else CONV3D
+
+
 def place_of_bank(chip: Chip, operator: str) -> Path:
     """Where the host looks for an operator's bank, below the root of the banks."""
     if not re.fullmatch(_SOC, chip.name):
         raise InputError("unknown-chip", f"CANN looks for no bank under the name {chip.name!r}")
-    name = f"{chip.name}_{chip.cores}_AiCore_{operator}_runtime_kb.json"
+    cores = CHIPS.get(chip.name, chip).cores
+    name = f"{chip.name}_{cores}_AiCore_{operator}_runtime_kb.json"
     return Path(chip.name, "unified_bank", name)
 
 

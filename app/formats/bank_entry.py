@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tilesat.formats import bank_conv3d, bank_matmul
-from tilesat.formats.bank import CONV3D, MATMUL, place_of_bank, record_from_entry
+from tilesat.formats.bank import operator_of, place_of_bank, record_from_entry
 from tilesat.models.chip import CHIPS, Chip
 from tilesat.models.conv3d.admission import chip_tiler_refusal
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, BLOCK_BYTES, is_pointwise
@@ -61,12 +61,13 @@ def checked_entry(problem: Problem, chip: Chip, fields: Fields) -> Entry:
     # The file is named after a chip, and that chip will run it, whatever was changed in the model.
     real = CHIPS.get(chip.name, chip)
     if isinstance(problem, Gemm):
-        operator, key, names = MATMUL, bank_matmul.key_of(problem), bank_matmul.KNOWLEDGE_FIELDS
+        key, names = bank_matmul.key_of(problem), bank_matmul.KNOWLEDGE_FIELDS
     else:
         assert isinstance(problem, Convolution)
         _require_host_runs(problem, real, fields)
-        operator, key, names = CONV3D, bank_conv3d.key_of(problem), bank_conv3d.KNOWLEDGE_FIELDS
+        key, names = bank_conv3d.key_of(problem), bank_conv3d.KNOWLEDGE_FIELDS
     knowledge = {name: int(fields[name]) for name in names}
+    operator = operator_of(problem)
     entry = Entry(place_of_bank(real, operator), operator, key, knowledge)
 
     read = record_from_entry(json.loads(entry.line(0)), real.name, "")

@@ -13,7 +13,7 @@ import msgspec
 from tilesat.formats.bank import CONV3D
 from tilesat.formats.bank_conv3d import hash_of
 from tilesat.formats.bank_entry import Entry
-from tilesat.formats.files import write_atomically
+from tilesat.formats.files import require_writable, write_atomically
 from tilesat.models.errors import InputError
 
 _Key = frozenset[tuple[str, object]]
@@ -95,6 +95,12 @@ class _BankFile:
 
 def _key(info_dict: Mapping[str, object]) -> _Key:
     return frozenset(info_dict.items())
+
+
+def require_mergeable(path: Path, operator: str) -> None:
+    """Raise what a merge into this bank would, were it damaged or read-only. Changes nothing."""
+    require_writable(path)
+    _BankFile(path, operator)
 
 
 def merge(root: Path, entries: Sequence[Entry]) -> list[Stored | InputError]:

@@ -1,7 +1,7 @@
 """Values as people type them, in a spreadsheet's cell or after a flag."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 from tilesat.models.errors import InputError, known_name
@@ -17,6 +17,17 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s]\d{3})+")
 _BRACKETED = re.compile(r"\[(.*)\]|\((.*)\)")
 _TIMES = re.compile("[xX*\N{MULTIPLICATION SIGN}]")
 _GROUP_IN_LIST = re.compile(r"\d,\d{3}\b")
+
+
+def assignments(flag: str, texts: Iterable[str]) -> dict[str, str]:
+    """The NAME=VALUE pairs of a repeated flag."""
+    pairs = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals or name.strip() in pairs:
+            raise InputError("bad-value", f"{flag} {text}: write NAME=VALUE, once for each name")
+        pairs[name.strip()] = value.strip()
+    return pairs
 
 
 def parse_values(texts: Mapping[str, str]) -> dict[str, object]:

@@ -52,6 +52,7 @@ def test_a_new_type_drops_what_belonged_to_the_old_one(tmp_path, capsys):
     [
         (["r3d18", "--cin", "3"], "--cin describes one problem"),
         (["r3d18", "--dtype", "flaot16"], "'float16'"),
+        (["r3d18", "--target", "gpu"], "tilesat: unknown target 'gpu'"),
         (["r3d18", "--dim", "batch=2"], "ONNX"),
         (["llama-gemm", "--batch", "2"], "which size of a gemm"),
         (["r3d18", "--profile", "absent.csv"], "absent.csv: No such file"),

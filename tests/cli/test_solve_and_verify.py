@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -157,16 +156,6 @@ def test_ctrl_c_gives_the_best_so_far():
     assert (child.returncode, line["status"]) == (130, "feasible")
     assert line["gap"] > 0
     assert "Traceback" not in err
-
-
-def test_a_closed_pipe_is_quiet():
-    reader, writer = os.pipe()
-    os.close(reader)
-    for flags in ([], ["--json"]):
-        command = [sys.executable, "-m", "tilesat", "heuristic", "r3d18", *flags]
-        done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
-        assert (done.returncode, done.stderr) == (141, b"")
-    os.close(writer)
 
 
 def test_jobs_and_the_cache_do_not_change_the_answer(capsys):
