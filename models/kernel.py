@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from tilesat.models.chip import Chip
 from tilesat.models.costgraph import Cost
-from tilesat.models.errors import InputError
+from tilesat.models.errors import InputError, not_covered
 from tilesat.models.expr import Num
+from tilesat.models.notes import Macs
 from tilesat.models.problem import Problem
 from tilesat.models.replay.outcome import Replay, ReplayMode
 from tilesat.models.rules import DERIVED_FIELD, Check, Rule, Violation, violations
@@ -18,6 +19,8 @@ Fields = Mapping[str, int]
 """A tiling under CANN's field names."""
 
 T = TypeVar("T")
+G = TypeVar("G", covariant=True)
+P = ParamSpec("P")
 
 
 @dataclass(frozen=True)
@@ -117,9 +120,13 @@ class Kernel(ABC, Generic[T]):
     def loop_nest(self, tiling: T) -> list[Loop]:
         """The loops of the busiest core."""
 
+    @abstractmethod
+    def macs(self) -> Macs:
+        """The multiply-adds that the problem needs, and those that the cube does for them."""
+
     def replay(self, tiling: T, mode: ReplayMode) -> Replay:
         """Run the tiling's instructions. Raises `ReplayFault` where the hardware would fail."""
-        raise InputError("not-covered", f"there is no replay for {self.name}")
+        raise not_covered(f"there is no replay for {self.name}")
 
     @property
     def has_replay(self) -> bool:
@@ -132,12 +139,11 @@ class Kernel(ABC, Generic[T]):
 
     @property
     def useful_macs(self) -> int:
-        return self.problem.macs
+        return self.macs().useful
 
     @property
-    @abstractmethod
     def cube_macs(self) -> int:
-        """Multiply-adds that the cube does with any tiling, padding and zeros included."""
+        return self.macs().cube
 
     def notes(self) -> list[str]:
         """What a user should know before acting on a result: routing, waste, thin evidence."""
@@ -159,6 +165,22 @@ class Kernel(ABC, Generic[T]):
             if name not in exempt and fields.get(name, value) != value:
                 message = name + " is {given}, but the other fields imply {implied}"
                 yield DERIVED_FIELD.check(False, message, given=fields[name], implied=value)
+
+
+class _HasGeometry(Protocol[G]):
+    @property
+    def geometry(self) -> G: ...
+
+
+def on_geometry(
+    function: Callable[Concatenate[G, P], T],
+) -> Callable[Concatenate[_HasGeometry[G], P], T]:
+    """A function of an operator's modules as a method, which passes it the kernel's geometry."""
+
+    def method(kernel: _HasGeometry[G], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return function(kernel.geometry, *args, **kwargs)
+
+    return method
 
 
 def require_fields(fields: Fields, names: Iterable[str]) -> None:

@@ -7,12 +7,15 @@ from typing import NamedTuple, cast
 
 from tilesat.models.backprop_filter.channels import Channels
 from tilesat.models.backprop_filter.cuts import Cut, cut
-from tilesat.models.backprop_filter.geometry import BLOCK_BYTES, SMALL_MMAD, UINT16, Geometry
-from tilesat.models.backprop_filter.legality import MOST_COPIED_ROWS, is_row_wise
+from tilesat.models.backprop_filter.geometry import SMALL_MMAD, Geometry
+from tilesat.models.backprop_filter.legality import is_row_wise
 from tilesat.models.backprop_filter.nest import Nest
 from tilesat.models.backprop_filter.rows import loads_by_slice
 from tilesat.models.backprop_filter.tiling import Tiling
 from tilesat.models.expr import Num, align, cdiv
+from tilesat.models.notes import Macs
+from tilesat.models.pieces import pieces
+from tilesat.models.units import BLOCK_BYTES, MOST_BURSTS, UINT16
 
 COUNTERS = (
     "calls",
@@ -39,7 +42,7 @@ def counters(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
     for height, slices in _sizes(nest.rows.slices):
         positions = height * geometry.out_width
         rows = {loaded: count for (of, loaded), count in loads.items() if of == height}
-        for part in (_dy_loads(nest, tiling, positions), _products(nest, positions)):
+        for part in (_dy_loads(nest, tiling, positions), _products(nest, tiling.step_k, positions)):
             plane.update({name: slices * amount for name, amount in part.items()})
         plane.update(_x_loads(nest, tiling, positions, slices, rows))
     sizes = {"l1_bytes": nest.l1_bytes, "l0c_bytes": nest.l0c_bytes, "b_peak": nest.x_peak}
@@ -47,9 +50,13 @@ def counters(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
     return sums | cast("dict[str, int]", sizes)
 
 
-def _sizes(pieces: Cut) -> list[tuple[int, int]]:
-    """Each size that occurs, with how often."""
-    count, full, last = cast("tuple[int, int, int]", (pieces.count, pieces.full, pieces.last))
+def macs(geometry: Geometry) -> Macs:
+    return Macs(geometry.useful_macs, geometry.cube_macs)
+
+
+def _sizes(slices: Cut) -> list[tuple[int, int]]:
+    """As `pieces`, for a cut that is already made."""
+    count, full, last = cast("tuple[int, int, int]", (slices.count, slices.full, slices.last))
     return [(last, count)] if full == last else [(full, count - 1), (last, 1)]
 
 
@@ -79,9 +86,7 @@ def _dy_loads(nest: Nest, tiling: Tiling[int], positions: int) -> Counter[str]:
     geometry, length = nest.geometry, tiling.dy_steps * tiling.step_k
     chunks = cdiv(positions, length)
     split = sum(
-        count
-        for size, count in _sizes(cut(positions, length))
-        if geometry.positions - size > UINT16
+        count for size, count in pieces(positions, length) if geometry.positions - size > UINT16
     )
     counts: Counter[str] = Counter()
     for passes in _passes(nest.dy, nest.x, chunks <= tiling.dy_slots, not tiling.x_is_outer):
@@ -110,7 +115,7 @@ def _x_loads(
             loads, row_wise = passes.total * count, is_row_wise(geometry, loaded)
             counts.update(
                 b_loads=loads,
-                b_copies=loads * cdiv(passes.blocks, 1 if row_wise else MOST_COPIED_ROWS),
+                b_copies=loads * cdiv(passes.blocks, 1 if row_wise else MOST_BURSTS),
                 b_bursts=loads * passes.blocks * (loaded if row_wise else 1),
                 b_bytes=loads * passes.blocks * loaded * geometry.row_bytes,
             )
@@ -122,25 +127,25 @@ def _tile_sizes(axis: Channels) -> list[tuple[int, int]]:
     return [
         (size * axis.block, slices * count)
         for blocks, slices in _sizes(axis.slices)
-        for size, count in _sizes(cut(blocks * axis.taps, axis.tile))
+        for size, count in pieces(blocks * axis.taps, cast("int", axis.tile))
     ]
 
 
-def _products(nest: Nest, positions: int) -> dict[str, int]:
-    geometry, steps = nest.geometry, cut(positions, nest.tiling.step_k)
+def _products(nest: Nest, step_k: int, positions: int) -> dict[str, int]:
+    geometry, steps = nest.geometry, cdiv(positions, step_k)
     tiles = nest.dy.tiles * nest.x.tiles
-    depth = sum(count * align(size, 16) for size, count in _sizes(steps))
+    depth = sum(count * align(size, 16) for size, count in pieces(positions, step_k))
     line = 16 * geometry.element_bytes * depth
     pairs = product(_tile_sizes(nest.dy), _tile_sizes(nest.x))
     small = sum(of_m * of_n for (m, of_m), (n, of_n) in pairs if m * n < SMALL_MMAD)
     area = nest.dy.fractals * nest.x.fractals
     amounts = {
         "calls": nest.channel_slices,
-        **dict.fromkeys(("l0a_loads", "l0b_loads", "mmad_count"), tiles * steps.count),
+        **dict.fromkeys(("l0a_loads", "l0b_loads", "mmad_count"), tiles * steps),
         "l0a_bytes": line * nest.dy.fractals * nest.x.tiles,
         "l0b_bytes": line * nest.x.fractals * nest.dy.tiles,
         "mmad_fractals": area * cdiv(positions, geometry.block_channels),
-        "mmad_barriers": small * steps.count,
+        "mmad_barriers": small * steps,
         "fixpipe_count": tiles,
         **dict.fromkeys(("fixpipe_bytes", "atomic_bytes"), nest.sum_bytes),
     }

@@ -3,29 +3,18 @@
 from collections.abc import Iterator
 
 from tilesat.models.backprop_filter.admission import WIDEST_TILED_KERNEL
+from tilesat.models.backprop_filter.counters import macs
 from tilesat.models.backprop_filter.geometry import Geometry
-from tilesat.models.expr import align
-
-_SUBSTANTIAL_SHARE = 0.7
+from tilesat.models.notes import HAND_MADE_TILINGS, kernel_spans_input, padded_sizes
 
 
-def notes(geometry: Geometry) -> Iterator[str]:
-    yield from _routing(geometry)
-    yield "CANN does not officially support hand-made tilings in its high-level API."
-    if geometry.problem.dtype == "float32":
-        yield "float32 gradients rest on less evidence: CANN's manual does not list the type."
-    if geometry.width.kernel > WIDEST_TILED_KERNEL:
-        yield f"No kernel wider than {WIDEST_TILED_KERNEL} was checked against CANN's code."
-    if not geometry.planes:
-        yield "Every depth tap meets only padding, so the gradient is zero and no call is made."
-    elif (share := geometry.useful_macs / geometry.cube_macs) < _SUBSTANTIAL_SHARE:
-        percent, causes = f"{100 * share:.2g}%", ", ".join(_padding(geometry))
-        yield f"Whatever the tiling, only {percent} of the cube's work is useful: {causes}."
+def notes(geometry: Geometry) -> list[str]:
+    return [*_routing(geometry), *_caveats(geometry), *_waste(geometry)]
 
 
 def _routing(geometry: Geometry) -> Iterator[str]:
     problem = geometry.problem
-    if problem.sizes("kernel") == problem.sizes("input") and not any(problem.sizes("pad")):
+    if kernel_spans_input(problem.axes):
         columns = problem.cin * geometry.depth.kernel * geometry.taps
         yield (
             "The kernel is as large as the input, so this is a matrix product, which CANN may "
@@ -39,12 +28,27 @@ def _routing(geometry: Geometry) -> Iterator[str]:
         )
 
 
-def _padding(geometry: Geometry) -> Iterator[str]:
+def _caveats(geometry: Geometry) -> Iterator[str]:
+    yield HAND_MADE_TILINGS
+    if geometry.problem.dtype == "float32":
+        yield "float32 gradients rest on less evidence: CANN's manual does not list the type."
+    if geometry.width.kernel > WIDEST_TILED_KERNEL:
+        yield f"No kernel wider than {WIDEST_TILED_KERNEL} was checked against CANN's code."
+
+
+def _waste(geometry: Geometry) -> Iterator[str]:
+    if not geometry.planes:
+        yield "Every depth tap meets only padding, so the gradient is zero and no call is made."
+    elif (work := macs(geometry)).wastes_much:
+        percent, causes = f"{100 * work.useful_share:.2g}%", ", ".join(_causes_of_waste(geometry))
+        yield f"Whatever the tiling, only {percent} of the cube's work is useful: {causes}."
+
+
+def _causes_of_waste(geometry: Geometry) -> Iterator[str]:
     block = geometry.block_channels
-    for what, size, granule in (
+    for what, size, padded in padded_sizes(
         ("cin", geometry.problem.cin, block if geometry.taps > 1 else 16),
         ("cout", geometry.problem.cout, 16),
         ("the plane", geometry.positions, block),
     ):
-        if size % granule:
-            yield f"{what} is padded from {size} to {align(size, granule)}"
+        yield f"{what} is padded from {size} to {padded}"

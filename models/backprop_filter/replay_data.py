@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from tilesat.models.backprop_filter.geometry import RESULT_BYTES, UINT16
-from tilesat.models.backprop_filter.legality import LAST_POSITION, MOST_COPIED_ROWS
 from tilesat.models.backprop_filter.replay_work import Call, Tile, Work, XChunk
 from tilesat.models.expr import align
+from tilesat.models.layout import in_channel_blocks
+from tilesat.models.load3d import LAST_POSITION
 from tilesat.models.replay import direct
 from tilesat.models.replay.memory import Memory, Values, require_at_most, require_multiple
 from tilesat.models.replay.outcome import ReplayFault
 from tilesat.models.replay.tensors import Operand, operand, padded, require_replayable
+from tilesat.models.units import ACCUMULATOR_BYTES, MOST_BURSTS, UINT16
 
 
 class Data:
@@ -22,7 +23,7 @@ class Data:
         gradient = (problem.cout, problem.cin, *problem.sizes("kernel"))
         require_replayable(input=x, output=dy, gradient=gradient)
         self._allocate()
-        self._x, self._dy = operand(x, 1), operand(dy, 2)
+        self._x, self._dy = operand(x, seed=1), operand(dy, seed=2)
         taps = range(geometry.depth.kernel)
         self._depths = [(depth, tap) for tap in taps for depth in geometry.depths_of(tap)]
         columns = geometry.taps * geometry.padded_cin
@@ -46,7 +47,7 @@ class Data:
             for name, size in (("L0A", chip.l0a_bytes), ("L0B", chip.l0b_bytes))
         )
         l0c = Memory("L0C", chip.l0c_bytes)
-        self._l0c = l0c.allocate("tile", work.tile_bytes, RESULT_BYTES, tiling.l0c_slots)[0]
+        self._l0c = l0c.allocate("tile", work.tile_bytes, ACCUMULATOR_BYTES, tiling.l0c_slots)[0]
 
     def _plane(self, call: Call) -> tuple[int, int, int]:
         """The image, the output depth and the depth tap."""
@@ -55,11 +56,8 @@ class Data:
 
     def _blocked(self, part: Operand, first: int, blocks: int) -> Values:
         """Channel blocks of [channel, position] as [block, position, channel]."""
-        block, positions = self._block, part.shape[1]
-        channels = padded(
-            part[first * block : (first + blocks) * block], (blocks * block, positions)
-        )
-        return channels.reshape(blocks, block, positions).swapaxes(1, 2)
+        block = self._block
+        return in_channel_blocks(part[first * block : (first + blocks) * block], blocks, block)
 
     def load_dy(self, call: Call, m: Tile, start: int, length: int, slot: int) -> None:
         image, depth, _ = self._plane(call)
@@ -78,7 +76,7 @@ class Data:
         if chunk.is_empty:
             raise ReplayFault("a chunk of x holds only padding, so its load is empty")
         if row_wise:
-            require_at_most("the height of a row-by-row copy", chunk.rows, MOST_COPIED_ROWS)
+            require_at_most("the height of a row-by-row copy", chunk.rows, MOST_BURSTS)
         image, depth, tap = self._plane(call)
         depth = depth * geometry.depth.stride + tap * geometry.depth.dilation
         plane = self._x[image, :, depth - geometry.depth.pad_before]

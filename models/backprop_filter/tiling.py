@@ -1,13 +1,12 @@
 """The weight-gradient kernel's free fields, and their translation to and from CANN's names."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic
 
 from tilesat.models.backprop_filter.geometry import Geometry
 from tilesat.models.expr import Num, align, all_of
+from tilesat.models.fields import N, fields_from, gradient_shape_fields, members_from
 from tilesat.models.kernel import Fields, require_fields
-
-N = TypeVar("N", bound=Num, covariant=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,14 +78,13 @@ UNREAD_FIELDS = (
 
 
 def free_fields(tiling: Tiling[N]) -> dict[str, N]:
-    names = REQUIRED_FIELDS | {CORES_FIELD: "cores"}
-    return {name: getattr(tiling, member) for name, member in names.items()}
+    return fields_from(tiling, REQUIRED_FIELDS | {CORES_FIELD: "cores"})
 
 
 def read(geometry: Geometry, fields: Fields) -> Tiling[int]:
     """Without `blockDim`, on all the chip's cores."""
     require_fields(fields, REQUIRED_FIELDS)
-    members = {member: int(fields[name]) for name, member in REQUIRED_FIELDS.items()}
+    members = members_from(fields, REQUIRED_FIELDS)
     positions = min(members["slice_rows"], geometry.out_height) * geometry.out_width
     for operand in ("dy", "x"):
         room = members[f"{operand}_slots"] * members[f"{operand}_steps"] * members["step_k"]
@@ -99,14 +97,7 @@ def read(geometry: Geometry, fields: Fields) -> Tiling[int]:
 def problem_fields(geometry: Geometry) -> dict[str, int]:
     """The members of CANN's struct that follow from the problem."""
     problem, block = geometry.problem, geometry.block_channels
-    per_axis = {
-        ("dout", "ho", "wo"): [axis.out for axis in problem.axes],
-        ("di", "hi", "wi"): problem.sizes("input"),
-        ("dk", "hk", "wk"): problem.sizes("kernel"),
-        ("strideD", "strideH", "strideW"): problem.sizes("stride"),
-        ("padFront", "padBack", "padUp", "padDown", "padLeft", "padRight"): problem.sizes("pad"),
-        ("dilationD", "dilationH", "dilationW"): problem.sizes("dilation"),
-    }
+    y_sizes = [axis.out for axis in problem.axes]
     return {
         "totalL1Size": geometry.chip.l1_bytes,
         "batch": problem.batch,
@@ -114,7 +105,7 @@ def problem_fields(geometry: Geometry) -> dict[str, int]:
         "cout": problem.cout,
         "cin1G": geometry.cin_blocks,
         "cout1G": align(problem.cout, 16) // block,
-        **{k: v for names, sizes in per_axis.items() for k, v in zip(names, sizes, strict=True)},
+        **gradient_shape_fields(problem, problem.sizes("input"), y_sizes),
         **dict.fromkeys(("group", "singleCoreBatch", "singleCoreGroup", "singleCoreDk"), 1),
         "channelSize": block,
         "m0": 16,

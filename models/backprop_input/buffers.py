@@ -3,10 +3,11 @@
 from tilesat.models.backprop_input.geometry import Geometry
 from tilesat.models.backprop_input.tiling import Tiling
 from tilesat.models.expr import Num, all_of, ceil_div, minimum, round_up, tabulate
+from tilesat.models.units import ACCUMULATOR_BYTES
 
 
 class Layout:
-    """Lengths count elements of the reduction; bytes are those of one buffer."""
+    """Lengths count elements of the reduction; bytes of a memory are of all its buffers."""
 
     def __init__(self, geometry: Geometry, tiling: Tiling[Num]) -> None:
         element, slab = geometry.element_bytes, geometry.slab_length
@@ -38,15 +39,16 @@ class Layout:
             tiling.dy_buffers * self.dy_bytes + tiling.weight_buffers * self.weight_bytes
         )
 
-        self.padded_m = padded_side(tiling.tile_m, self.task_m)
-        self.padded_n = padded_side(tiling.tile_n, self.task_n)
-        step = minimum(tiling.step_k, geometry.reduction)
-        self.l0a_bytes = self.padded_m * (step * element)
+        self.padded_m = _padded_side(tiling.tile_m, self.task_m)
+        self.padded_n = _padded_side(tiling.tile_n, self.task_n)
+        step, halves = minimum(tiling.step_k, geometry.reduction), 1 + self.pingpong
+        self.l0a_bytes = self.padded_m * (step * element) * halves
         # A float32 load writes 16 rows to use 8, so the last one overshoots.
-        self.l0b_bytes = self.padded_n * ((step + 8 * geometry.is_float32) * element)
-        self.l0c_bytes = tiling.tile_m * tiling.tile_n * 4
+        self.l0b_bytes = self.padded_n * ((step + 8 * geometry.is_float32) * element) * halves
+        self.tile_bytes = tiling.tile_m * tiling.tile_n * ACCUMULATOR_BYTES
+        self.l0c_bytes = self.tile_bytes * tiling.l0c_buffers
 
 
-def padded_side(tile: Num, task: Num) -> Num:
+def _padded_side(tile: Num, task: Num) -> Num:
     """A side of the largest tile that a task really has, in whole fractals."""
     return minimum(round_up(tile, 16), round_up(task, 16))

@@ -9,20 +9,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilesat.models.backprop_input.buffers import Layout
-from tilesat.models.backprop_input.geometry import (
-    BARRIER_ELEMENTS,
-    BLOCK_BYTES,
-    LONGEST_GAP,
-    Geometry,
-)
+from tilesat.models.backprop_input.geometry import BARRIER_ELEMENTS, LONGEST_GAP, Geometry
 from tilesat.models.backprop_input.tiling import Tiling
-from tilesat.models.expr import align, cdiv
+from tilesat.models.expr import Num, align, cdiv
+from tilesat.models.notes import Macs
+from tilesat.models.pieces import pieces
+from tilesat.models.units import BLOCK_BYTES
 
 Column = NDArray[np.int64]
 
 
 def counters(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
     return _Tally(geometry, tiling).counters()
+
+
+def macs(geometry: Geometry) -> Macs:
+    """Without what is skipped: depth taps in the pad, and rows of dx that no row of dy reaches."""
+    height, width = geometry.height, geometry.width
+    rows = min(height.dx, height.dy * height.window)
+    cube = align(rows * width.dx, 16) * align(geometry.channels, 16) * geometry.reduction
+    useful = height.dy * width.dy * geometry.kernel_area * geometry.cin * geometry.cout
+    return Macs(geometry.plane_passes * min(useful, cube), geometry.plane_passes * cube)
 
 
 class _MTiles(NamedTuple):
@@ -54,12 +61,6 @@ def _m_tiles(geometry: Geometry, tiling: Tiling[int]) -> _MTiles:
     return _MTiles(int((left > 0).sum()), *columns)
 
 
-def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
-    """The sizes that `extent` is cut into, each with how often it occurs."""
-    full, rest = divmod(extent, size)
-    return [(piece, count) for piece, count in ((size, full), (rest, 1)) if piece and count]
-
-
 class _Tally:
     def __init__(self, geometry: Geometry, tiling: Tiling[int]) -> None:
         self.geometry, self.tiling = geometry, tiling
@@ -68,11 +69,11 @@ class _Tally:
         self.m_tiles = _m_tiles(geometry, tiling)
         self.rows = len(self.m_tiles.task)
         self.live_m_tasks = len(np.unique(self.m_tiles.task))
-        self.n_tasks = _pieces(geometry.channels, tiling.task_n)
+        self.n_tasks = pieces(geometry.channels, tiling.task_n)
         self.n_tiles = [
             (channels, tasks * tiles)
             for task_n, tasks in self.n_tasks
-            for channels, tiles in _pieces(task_n, tiling.tile_n)
+            for channels, tiles in pieces(task_n, tiling.tile_n)
         ]
         self.columns = sum(count for _, count in self.n_tiles)
         self.tiles = self.planes * self.rows * self.columns
@@ -91,21 +92,17 @@ class _Tally:
             "fixpipes": self.tiles,
             "fixpipe_bytes": geometry.element_bytes * positions * geometry.channels,
             "l1_alloc": layout.l1_bytes,
-            "l0c_alloc": layout.l0c_bytes * self.tiling.l0c_buffers,
+            "l0c_alloc": layout.l0c_bytes,
         }
         return cast("dict[str, int]", found)
 
-    def _dy(self) -> dict[str, int]:
+    def _dy(self) -> dict[str, Num]:
         geometry, dy_rows, slabs = self.geometry, self.m_tiles.dy_rows, self.geometry.slabs
         chunks, row = cast("int", self.layout.dy_chunks), geometry.width.dy
         slab_rows = slabs * int(dy_rows.sum())
-        if geometry.width.stride > 1:
-            copies, bursts = slab_rows, slab_rows * row
-        elif geometry.height.stride > 1:
-            copies, bursts = slabs * self.rows, slab_rows
-        else:
-            far_apart = (geometry.height.dy - dy_rows) * row > LONGEST_GAP
-            copies, bursts = int(np.where(far_apart, slabs, chunks).sum()), slabs * self.rows
+        far_apart = (geometry.height.dy - dy_rows) * row > LONGEST_GAP
+        unstrided = int(np.where(far_apart, slabs, chunks).sum())
+        copies, bursts = geometry.dy_copies(slabs * self.rows, slab_rows, unstrided)
         repeats, loads = self.passes * self.columns, self.tile_passes * chunks
         fills = loads * geometry.inserts_zeros
         return {
@@ -117,7 +114,7 @@ class _Tally:
             "a_bursts": repeats * bursts,
             "a_bytes": repeats * slab_rows * row * BLOCK_BYTES,
             "fills": fills,
-            "fill_bytes": fills * cast("int", self.layout.dy_bytes),
+            "fill_bytes": fills * self.layout.dy_bytes,
         }
 
     def _weights(self) -> dict[str, int]:
@@ -127,7 +124,7 @@ class _Tally:
         bursts = geometry.kernel_area * geometry.channel_blocks
         copies = padded_cout = 0
         chunk_cout = cast("int", layout.weight_slabs) * geometry.block_channels
-        for cout, count in _pieces(geometry.slabs * geometry.block_channels, chunk_cout):
+        for cout, count in pieces(geometry.slabs * geometry.block_channels, chunk_cout):
             far_apart = align(geometry.cout, 16) - align(cout, 16) > LONGEST_GAP
             copies += count * (bursts if far_apart else self.columns)
             padded_cout += count * align(cout, 16)

@@ -7,25 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tilesat.models.chip import Chip
 from tilesat.models.expr import Num, align, any_of, cdiv, ceil_div, divides, minimum, where
-from tilesat.models.problem import Conv3dTranspose, Convolution, dtype_bytes
+from tilesat.models.problem import Axis, Conv3dTranspose, Convolution, dtype_bytes
+from tilesat.models.units import BLOCK_BYTES, UINT16, block_channels
 
-BLOCK_BYTES = 32
-"""One position of one channel block, for every type."""
 L1_MARGIN = 128
 """The kernel's own limit on L1 lies this many bytes above what the platform reports."""
-LONGEST_GAP = 65535
+LONGEST_GAP = UINT16
 """In blocks. Bursts that lie further apart need a copy instruction each."""
 BARRIER_ELEMENTS = 2560
 """The kernel puts a cube barrier before each Mmad of a tile that is no larger."""
-
-
-def even_cuts(extent: int) -> Iterator[tuple[int, int]]:
-    """Each number of parts that a part size can give, with the least such size; fewest first."""
-    yield 1, (size := extent)
-    while size > 1:
-        parts = cdiv(extent, size - 1)
-        yield parts, (size := cdiv(extent, parts))
 
 
 class GradientAxis(NamedTuple):
@@ -39,6 +31,13 @@ class GradientAxis(NamedTuple):
     pad_before: int
     pad_after: int
     window: int
+
+    @property
+    def forward(self) -> Axis:
+        """Its `out` can exceed `dy`, since a transpose's `output_padding` has no limit."""
+        return Axis(
+            self.dx, self.kernel, self.stride, self.dilation, self.pad_before, self.pad_after
+        )
 
     @property
     def spread_dy(self) -> int:
@@ -62,7 +61,7 @@ class GradientAxis(NamedTuple):
         return slack > self.pad_after
 
 
-def _gradient_axes(problem: Convolution) -> Iterator[GradientAxis]:
+def gradient_axes(problem: Convolution) -> Iterator[GradientAxis]:
     for position, axis in enumerate(problem.axes):
         if isinstance(problem, Conv3dTranspose):
             padded = (axis.size - 1) * axis.stride + axis.window
@@ -80,17 +79,18 @@ class Geometry:
     A *pass* reduces over all slabs of one depth tap.
     """
 
-    def __init__(self, problem: Convolution) -> None:
+    def __init__(self, problem: Convolution, chip: Chip) -> None:
         self.problem = problem
+        self.chip = chip
         self.is_transpose = isinstance(problem, Conv3dTranspose)
         self.cin, self.cout = problem.cin, problem.cout
         if self.is_transpose:
             self.cin, self.cout = self.cout, self.cin
-        self.axes = self.depth, self.height, self.width = tuple(_gradient_axes(problem))
+        self.axes = self.depth, self.height, self.width = tuple(gradient_axes(problem))
 
         self.element_bytes = dtype_bytes(problem.dtype)
         self.is_float32 = problem.dtype == "float32"
-        self.block_channels = BLOCK_BYTES // self.element_bytes
+        self.block_channels = block_channels(problem.dtype)
         # In float32 the transposing load writes 16 rows to use 8.
         self.l0b_fractal_bytes = 16 * 16 * self.element_bytes
         self.channel_blocks = cdiv(self.cin, self.block_channels)
@@ -149,6 +149,15 @@ class Geometry:
         return (
             BLOCK_BYTES * self.slabs * dy_positions + self.element_bytes * weights + self.dx_bytes
         )
+
+    def dy_copies(self, slabs: Num, rows: Num, unstrided: Num) -> tuple[Num, Num]:
+        """The copies and bursts that fetch `slabs` of dy, with `rows` in all of them together.
+
+        `unstrided` is the number of copies if no zeros have to be left between the values.
+        """
+        if self.width.stride > 1:
+            return rows, rows * self.width.dy
+        return (slabs, rows) if self.height.stride > 1 else (unstrided, slabs)
 
     def fits_slabs(self, length: Num) -> Num:
         """Whether steps of this length stay within one slab or take whole slabs."""

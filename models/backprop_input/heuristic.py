@@ -5,11 +5,14 @@ from math import gcd, isqrt
 from typing import NamedTuple, cast
 
 from tilesat.models.backprop_input.admission import refusal
-from tilesat.models.backprop_input.geometry import Geometry, even_cuts
+from tilesat.models.backprop_input.geometry import Geometry
 from tilesat.models.backprop_input.tiling import struct_fields
+from tilesat.models.chip import Chip
 from tilesat.models.expr import align, cdiv
 from tilesat.models.kernel import HeuristicAnswer
+from tilesat.models.pieces import even_cuts
 from tilesat.models.problem import Convolution
+from tilesat.models.units import UINT16
 
 _L1_BYTES = 524160
 _HALF_L0_BYTES = 32768
@@ -17,11 +20,19 @@ _L0C_ELEMENTS = 32768
 _L2_BYTES = 150994944
 
 
-def heuristic(problem: Convolution, cores: int = 1) -> HeuristicAnswer:
-    """The public tiler assumes one core; CANN's operator applies its task rule with the chip's."""
+def heuristic(problem: Convolution, chip: Chip) -> HeuristicAnswer:
+    """The public tiler, which assumes one core."""
     if (refused := refusal(problem)) is not None:
         return HeuristicAnswer(reason=refused.reason)
-    geometry = Geometry(problem)
+    return _answer(Geometry(problem, chip), cores=1)
+
+
+def baseline(geometry: Geometry) -> HeuristicAnswer:
+    """CANN's operator applies the same task rule with the chip's cores."""
+    return _answer(geometry, geometry.chip.cores)
+
+
+def _answer(geometry: Geometry, cores: int) -> HeuristicAnswer:
     plan = _Planner(geometry).plan()
     if plan is None:
         return HeuristicAnswer(reason="l1-overflow")
@@ -141,7 +152,7 @@ class _Planner:
         )
         common = next(n for n in _divisors(max(dy, weights)) if n <= min(dy, weights))
         dy, weights = (common, weights) if dy < weights else (dy, common)
-        dy_steps = min(cdiv(dy * geometry.slab_length, plan.step_k), 65535 // plan.step_k)
+        dy_steps = min(cdiv(dy * geometry.slab_length, plan.step_k), UINT16 // plan.step_k)
         weight_steps = cdiv(weights * geometry.slab_length, plan.step_k)
         fewer = min(dy_steps, weight_steps)
         return plan.with_steps(dy_steps // fewer * fewer, weight_steps // fewer * fewer)

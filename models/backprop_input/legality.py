@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from tilesat.models.backprop_input import rules
-from tilesat.models.backprop_input.admission import MOST_PAD
 from tilesat.models.backprop_input.buffers import Layout
 from tilesat.models.backprop_input.geometry import L1_MARGIN, Geometry
 from tilesat.models.backprop_input.tiling import (
@@ -13,33 +12,32 @@ from tilesat.models.backprop_input.tiling import (
     STRUCT_FREE_FIELDS,
     Tiling,
 )
-from tilesat.models.chip import Chip
 from tilesat.models.expr import Num, all_of, any_of, divides, maximum, minimum, not_, tabulate
+from tilesat.models.fields import in_range
 from tilesat.models.kernel import Fields, require_fields
+from tilesat.models.load3d import MOST_DILATION, MOST_PAD
 from tilesat.models.rules import FIELD_RANGE, Check
-
-_UINT12, _UINT16, _UINT32 = 2**12 - 1, 2**16 - 1, 2**32 - 1
+from tilesat.models.units import ACCUMULATOR_BYTES, MOST_BURSTS, UINT16, UINT32
 
 
 def range_checks(fields: Fields) -> Iterator[Check]:
     require_fields(fields, STRUCT_FREE_FIELDS)
-    for name in SIZE_FIELDS:
-        yield FIELD_RANGE.within(name, fields[name], 1, _UINT32)
-    for name in BUFFER_FIELDS:
-        yield FIELD_RANGE.within(name, fields[name], 1, 2)
-    yield FIELD_RANGE.within("iterateOrder", fields["iterateOrder"], 0, 1)
+    yield from in_range(fields, SIZE_FIELDS, 1, UINT32)
+    yield from in_range(fields, BUFFER_FIELDS, 1, 2)
+    yield from in_range(fields, ["iterateOrder"], 0, 1)
     yield FIELD_RANGE.within(CORES_FIELD, fields.get(CORES_FIELD, 1), 1, 255)
 
 
-def checks(geometry: Geometry, chip: Chip, tiling: Tiling[Num]) -> Iterator[Check]:
+def checks(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
     layout = Layout(geometry, tiling)
     yield from _shapes(geometry, tiling, layout)
-    yield from _capacities(geometry, chip, tiling, layout)
+    yield from _capacities(geometry, tiling, layout)
     yield from _instructions(geometry, tiling, layout)
     yield from _problem(geometry)
     if geometry.is_float32:
         yield from _parities(geometry, tiling, layout)
-    yield rules.CORE_COUNT.at_most(CORES_FIELD, tiling.cores, minimum(chip.cores, layout.tasks))
+    most_cores = minimum(geometry.chip.cores, layout.tasks)
+    yield rules.CORE_COUNT.at_most(CORES_FIELD, tiling.cores, most_cores)
 
 
 def is_legal_step(geometry: Geometry, step_k: int) -> bool:
@@ -70,47 +68,39 @@ def _shapes(geometry: Geometry, tiling: Tiling[Num], layout: Layout) -> Iterator
     )
 
 
-def _capacities(
-    geometry: Geometry, chip: Chip, tiling: Tiling[Num], layout: Layout
-) -> Iterator[Check]:
-    halves = 1 + layout.pingpong
+def _capacities(geometry: Geometry, tiling: Tiling[Num], layout: Layout) -> Iterator[Check]:
+    chip = geometry.chip
     l1_limit = chip.l1_bytes + L1_MARGIN
     yield rules.L1_OVERFLOW.at_most("the use of L1 in bytes", layout.l1_bytes, l1_limit)
-    yield rules.L0A_OVERFLOW.at_most(
-        "the use of L0A in bytes", layout.l0a_bytes * halves, chip.l0a_bytes
-    )
-    yield rules.L0B_OVERFLOW.at_most(
-        "the use of L0B in bytes", layout.l0b_bytes * halves, chip.l0b_bytes
-    )
-    yield rules.L0C_OVERFLOW.at_most(
-        "the use of L0C in bytes", layout.l0c_bytes * tiling.l0c_buffers, chip.l0c_bytes
-    )
+    yield rules.L0A_OVERFLOW.at_most("the use of L0A in bytes", layout.l0a_bytes, chip.l0a_bytes)
+    yield rules.L0B_OVERFLOW.at_most("the use of L0B in bytes", layout.l0b_bytes, chip.l0b_bytes)
+    yield rules.L0C_OVERFLOW.at_most("the use of L0C in bytes", layout.l0c_bytes, chip.l0c_bytes)
     if geometry.is_float32:
-        padded, double = layout.padded_m * layout.padded_n * 4, tiling.l0c_buffers > 1
-        what = "a tile padded to whole fractals, in bytes,"
+        padded = layout.padded_m * layout.padded_n * ACCUMULATOR_BYTES
+        what, double = "a tile padded to whole fractals, in bytes,", tiling.l0c_buffers > 1
         yield rules.L0C_OVERFLOW.at_most(what, padded, chip.l0c_bytes)
-        yield rules.L0C_OVERFLOW.at_most(what, padded, layout.l0c_bytes, when=double)
+        yield rules.L0C_OVERFLOW.at_most(what, padded, layout.tile_bytes, when=double)
         yield rules.L0C_OVERFLOW.multiple(
-            "the offset of the second L0C buffer", layout.l0c_bytes, 1024, when=double
+            "the offset of the second L0C buffer", layout.tile_bytes, 1024, when=double
         )
 
 
 def _instructions(geometry: Geometry, tiling: Tiling[Num], layout: Layout) -> Iterator[Check]:
     channels = layout.dy_slabs * geometry.block_channels
     last_start = (minimum(tiling.dy_steps, layout.pass_steps) - 1) * tiling.step_k
-    yield rules.LOAD3D_K_RANGE.at_most("the channel count of a dy chunk", channels, _UINT16)
-    yield rules.LOAD3D_K_RANGE.at_most("the offset of a chunk's last step", last_start, _UINT16)
+    yield rules.LOAD3D_K_RANGE.at_most("the channel count of a dy chunk", channels, UINT16)
+    yield rules.LOAD3D_K_RANGE.at_most("the offset of a chunk's last step", last_start, UINT16)
     if geometry.width.stride > 1:
-        yield rules.BURST_COUNT_RANGE.at_most("the width of dy", geometry.width.dy, _UINT12)
+        yield rules.BURST_COUNT_RANGE.at_most("the width of dy", geometry.width.dy, MOST_BURSTS)
     if not geometry.inserts_zeros:
         slabs = minimum(layout.dy_slabs, geometry.slabs)
-        yield rules.BURST_COUNT_RANGE.at_most("the slab count of a dy chunk", slabs, _UINT12)
+        yield rules.BURST_COUNT_RANGE.at_most("the slab count of a dy chunk", slabs, MOST_BURSTS)
 
 
 def _problem(geometry: Geometry) -> Iterator[Check]:
     for name, axis in (("height", geometry.height), ("width", geometry.width)):
         yield rules.DILATION_RANGE.at_most(
-            f"the {name} dilation", axis.dilation, 255, when=axis.kernel > 1
+            f"the {name} dilation", axis.dilation, MOST_DILATION, when=axis.kernel > 1
         )
         yield rules.BACKPROP_PAD_RANGE.at_most(f"the pad after dy's {name}", axis.trail, MOST_PAD)
     unreached = geometry.planes - geometry.live_planes

@@ -11,14 +11,14 @@ from tilesat.models.backprop_input.geometry import Geometry
 from tilesat.models.backprop_input.replay_data import TilePlace
 from tilesat.models.backprop_input.replay_tile import COUNTERS, TileProgram, TileShape, breaks_of
 from tilesat.models.backprop_input.tiling import Tiling
-from tilesat.models.chip import Chip
 from tilesat.models.expr import cdiv
 from tilesat.models.replay.core import Core
 from tilesat.models.replay.outcome import Replay, ReplayMode
 from tilesat.models.timing import Timing
 
 
-def replay(geometry: Geometry, chip: Chip, tiling: Tiling[int], mode: ReplayMode) -> Replay:
+def replay(geometry: Geometry, tiling: Tiling[int], mode: ReplayMode) -> Replay:
+    chip = geometry.chip
     timing, core = Timing(chip, tiling.cores), Core(mode, chip.step_floor_cycles)
     tiles = TileProgram(geometry, tiling, timing, core, mode.data)
     tasks = _Tasks(geometry, tiling, core, tiles)

@@ -1,23 +1,16 @@
-"""The replay's buffers, and the values that it moves through them."""
+"""The values that the replay moves through its buffers."""
 
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from tilesat.models.backprop_input.admission import MOST_PAD
-from tilesat.models.backprop_input.geometry import L1_MARGIN, Geometry
+from tilesat.models.backprop_input.geometry import Geometry
+from tilesat.models.backprop_input.replay_buffers import Buffers
 from tilesat.models.backprop_input.tiling import Tiling
-from tilesat.models.chip import Chip
 from tilesat.models.expr import align
-from tilesat.models.problem import Axis
+from tilesat.models.layout import in_channel_blocks
 from tilesat.models.replay.direct import input_gradient
-from tilesat.models.replay.memory import (
-    Buffer,
-    Memory,
-    Values,
-    require_at_most,
-    require_multiple,
-)
+from tilesat.models.replay.memory import Values, require_at_most
 from tilesat.models.replay.tensors import operand, padded, require_replayable, unwritten
 
 
@@ -29,70 +22,7 @@ class TilePlace(NamedTuple):
     dy_rows: range
 
 
-class Buffers(NamedTuple):
-    dy: list[Buffer]
-    weights: list[Buffer]
-    l0a: list[Buffer]
-    l0b: list[Buffer]
-    l0c: list[Buffer]
-    dy_bytes: int
-    """Of one buffer."""
-    l1_bytes: int
-    l0c_bytes: int
-
-
-def allocate(geometry: Geometry, chip: Chip, tiling: Tiling[int]) -> Buffers:
-    """Raises `ReplayFault` if a buffer does not fit or no instruction can take a size."""
-    _require_expressible(geometry, tiling)
-    element, slab = geometry.element_bytes, geometry.slab_length
-    dy_slabs = tiling.dy_steps * tiling.step_k // slab
-    dy_bytes = dy_slabs * cast("int", geometry.dy_slab_bytes(tiling.tile_m))
-    weight_length = tiling.weight_steps * tiling.step_k
-    if geometry.is_float32:
-        weight_length = align(weight_length // slab, 2) * slab
-    weight_bytes = weight_length * tiling.tile_n * element
-    l1 = Memory("L1", chip.l1_bytes + L1_MARGIN)
-
-    halves = min(tiling.l0a_buffers, tiling.l0b_buffers)
-    m = align(min(tiling.tile_m, tiling.task_m, geometry.positions), 16)
-    n = align(min(tiling.tile_n, tiling.task_n, geometry.channels), 16)
-    k = min(tiling.step_k, geometry.reduction)
-    l0b_bytes = n * (k + 16 - geometry.block_channels) * element
-    l0c_bytes = tiling.tile_m * tiling.tile_n * 4
-    # A lone L0C buffer may run on into the free space behind it.
-    l0c_room = l0c_bytes if tiling.l0c_buffers > 1 else max(l0c_bytes, m * n * 4)
-    require_at_most("a tile's size in L0C", m * n * 4, l0c_room)
-    if tiling.l0c_buffers > 1:
-        require_multiple("the offset of the second L0C buffer", l0c_bytes, 1024)
-    return Buffers(
-        l1.allocate("dy chunk", dy_bytes, element, tiling.dy_buffers),
-        l1.allocate("weight chunk", weight_bytes, element, tiling.weight_buffers),
-        Memory("L0A", chip.l0a_bytes).allocate("dy step", m * k * element, element, halves),
-        Memory("L0B", chip.l0b_bytes).allocate("weight step", l0b_bytes, element, halves),
-        Memory("L0C", chip.l0c_bytes).allocate("tile", l0c_room, 4, tiling.l0c_buffers),
-        dy_bytes,
-        dy_bytes * tiling.dy_buffers + weight_bytes * tiling.weight_buffers,
-        l0c_bytes * tiling.l0c_buffers,
-    )
-
-
-def _require_expressible(geometry: Geometry, tiling: Tiling[int]) -> None:
-    block, slab = geometry.block_channels, geometry.slab_length
-    tiles_in_l1 = tiling.block_tiles_m * tiling.block_tiles_n
-    require_at_most("the number of tiles whose operands L1 holds", tiles_in_l1, 1)
-    if tiling.m_tasks > 1:
-        require_multiple("the first position of a task", tiling.task_m, geometry.width.dx)
-    require_multiple("the channel count of a task", tiling.task_n, block)
-    for side in (tiling.tile_m, tiling.tile_n, tiling.step_k):
-        require_multiple("a side of an Mmad", side, block)
-    require_multiple("the length of a dy chunk", tiling.dy_steps * tiling.step_k, slab)
-    weight_length = min(tiling.weight_steps * tiling.step_k, geometry.reduction)
-    require_multiple("the length of a weight chunk", weight_length, slab)
-    for axis in (geometry.height, geometry.width):
-        require_at_most("Load3D's pad", axis.trail, MOST_PAD)
-
-
-class DataPath:
+class Data:
     """Follows the instructions of one tile after another, on buffers of the real size."""
 
     def __init__(self, geometry: Geometry, tiling: Tiling[int], buffers: Buffers) -> None:
@@ -110,7 +40,7 @@ class DataPath:
         self._steps = self._tiles = 0
 
     def matches(self) -> bool:
-        axes = [Axis(axis.dx, *axis[2:-1]) for axis in self._geometry.axes]
+        axes = [axis.forward for axis in self._geometry.axes]
         expected = input_gradient(self._dy, self._weight, axes)
         return np.array_equal(self._dx.reshape(expected.shape), expected)
 
@@ -143,13 +73,12 @@ class DataPath:
         height, width, rows = geometry.height, geometry.width, place.dy_rows
         slabs, buffer = length // geometry.slab_length, self._buffers.dy[slot]
         source = self._dy[place.image, self._cout_range(start, length), self._dy_plane]
-        blocks = padded(source[:, rows.start : rows.stop], (slabs * block, len(rows), width.dy))
         buffer.poison()
         chunk = buffer.write(slabs, self._buffer_rows, width.dy * width.stride, block)
         if geometry.inserts_zeros:
             chunk.fill(0)
         target = chunk[:, rows.start * height.stride - self._top :: height.stride, :: width.stride]
-        target[:, : len(rows)] = np.moveaxis(blocks.reshape(slabs, block, len(rows), -1), 1, -1)
+        target[:, : len(rows)] = in_channel_blocks(source[:, rows.start : rows.stop], slabs, block)
         self._dy_chunk, self._dy_start = chunk, start
 
     def fetch_weights(self, start: int, length: int, slot: int) -> None:

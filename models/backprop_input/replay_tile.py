@@ -7,17 +7,14 @@ from itertools import pairwise
 from math import lcm
 from typing import NamedTuple
 
-from tilesat.models.backprop_input.geometry import (
-    BARRIER_ELEMENTS,
-    BLOCK_BYTES,
-    LONGEST_GAP,
-    Geometry,
-)
-from tilesat.models.backprop_input.replay_data import DataPath, TilePlace, allocate
+from tilesat.models.backprop_input.geometry import BARRIER_ELEMENTS, LONGEST_GAP, Geometry
+from tilesat.models.backprop_input.replay_buffers import allocate
+from tilesat.models.backprop_input.replay_data import Data, TilePlace
 from tilesat.models.backprop_input.tiling import Tiling
 from tilesat.models.expr import align, cdiv
 from tilesat.models.replay.core import CUBE, FIX, MTE1, MTE2, Core, Ring
 from tilesat.models.timing import FRACTAL_BYTES, Timing
+from tilesat.models.units import BLOCK_BYTES
 
 COUNTERS = (
     *("tasks", "tiles", "tiles_skipped"),
@@ -70,9 +67,9 @@ class TileProgram:
         self, geometry: Geometry, tiling: Tiling[int], timing: Timing, core: Core, data: bool
     ) -> None:
         self._geometry, self._tiling, self._timing, self._core = geometry, tiling, timing, core
-        self._buffers = buffers = allocate(geometry, timing.chip, tiling)
+        self._buffers = buffers = allocate(geometry, tiling)
         self.allocations = {"l1_alloc": buffers.l1_bytes, "l0c_alloc": buffers.l0c_bytes}
-        self.data = DataPath(geometry, tiling, buffers) if data else None
+        self.data = Data(geometry, tiling, buffers) if data else None
         self._dy_free = [core.mark() for _ in buffers.dy]
         self._weights_free = [core.mark() for _ in buffers.weights]
         self._l0 = Ring(core, len(buffers.l0a))

@@ -3,10 +3,9 @@
 from math import gcd, lcm
 
 from tilesat.models.backprop_input.buffers import Layout
-from tilesat.models.backprop_input.geometry import L1_MARGIN, Geometry, even_cuts
+from tilesat.models.backprop_input.geometry import L1_MARGIN, Geometry
 from tilesat.models.backprop_input.legality import is_legal_step
 from tilesat.models.backprop_input.tiling import Tiling
-from tilesat.models.chip import Chip
 from tilesat.models.expr import (
     Num,
     align,
@@ -25,22 +24,24 @@ from tilesat.models.expr import (
     tabulate,
     where,
 )
+from tilesat.models.pieces import even_cuts
 from tilesat.models.space import Space
+from tilesat.models.units import ACCUMULATOR_BYTES
 
 _MANY_TASK_SHAPES = 30_000
 
 
-def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
-    row = geometry.width.dx
+def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
+    chip, row = geometry.chip, geometry.width.dx
     most_tasks = geometry.planes * geometry.height.dx * geometry.channel_blocks
     cores = space.multiples("blockDim", 1, min(chip.cores, most_tasks))
-    tile_n = _tile_side(geometry, chip, space, "baseN", geometry.channels, 1)
-    tile_m = _tile_side(geometry, chip, space, "baseM", geometry.positions, row)
-    l0c_buffers = _l0c_buffers(geometry, chip, space, tile_m, tile_n)
+    tile_n = _tile_side(geometry, space, "baseN", geometry.channels, 1)
+    tile_m = _tile_side(geometry, space, "baseM", geometry.positions, row)
+    l0c_buffers = _l0c_buffers(geometry, space, tile_m, tile_n)
     l0a_buffers = l0b_buffers = space.choose("al0Pbuffer", (1, 2))
     if not space.may_prune("al0Pbuffer", "bl0Pbuffer"):
         l0b_buffers = space.choose("bl0Pbuffer", (1, 2))
-    step_k = space.choose("baseK", _step_lengths(geometry, chip, space))
+    step_k = space.choose("baseK", _step_lengths(geometry, space))
 
     least_n = space.may_prune("baseN") * _least_task(tile_n, tile_m, l0c_buffers, 1)
     least_m = space.may_prune("baseM") * _least_task(tile_m, tile_n, l0c_buffers, row)
@@ -48,9 +49,9 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
     # Among very many task shapes near ties abound, so the L1 buffers are then decided first.
     chunks = None
     if geometry.channel_blocks * geometry.height.dx > _MANY_TASK_SHAPES:
-        chunks = _Chunks(geometry, chip, space, tile_m, tile_n, step_k)
+        chunks = _Chunks(geometry, space, tile_m, tile_n, step_k)
     m_tasks, n_tasks, task_m, task_n = _tasks(geometry, space, least_m, least_n)
-    chunks = chunks or _Chunks(geometry, chip, space, tile_m, tile_n, step_k)
+    chunks = chunks or _Chunks(geometry, space, tile_m, tile_n, step_k)
 
     tiling = Tiling(
         task_m=task_m,
@@ -79,10 +80,8 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
     return tiling
 
 
-def _tile_side(
-    geometry: Geometry, chip: Chip, space: Space, name: str, extent: int, row: int
-) -> Num:
-    most = chip.l0c_bytes // (4 * geometry.block_channels)
+def _tile_side(geometry: Geometry, space: Space, name: str, extent: int, row: int) -> Num:
+    most = geometry.chip.l0c_bytes // (ACCUMULATOR_BYTES * geometry.block_channels)
     if space.may_prune(name):
         # Beyond this, `_least_task` exceeds the extent.
         padded = align(extent, 16)
@@ -102,10 +101,9 @@ def _least_task(tile: Num, other_side: Num, l0c_buffers: Num, row: int) -> Num:
     return excess(where(all_of(l0c_buffers > 1, other_side % 16), padding, plain), 0)
 
 
-def _l0c_buffers(geometry: Geometry, chip: Chip, space: Space, tile_m: Num, tile_n: Num) -> Num:
-    two_fit = all_of(
-        2 * 4 * tile_m * tile_n <= chip.l0c_bytes, divides(16, tile_m), divides(16, tile_n)
-    )
+def _l0c_buffers(geometry: Geometry, space: Space, tile_m: Num, tile_n: Num) -> Num:
+    has_room = 2 * ACCUMULATOR_BYTES * tile_m * tile_n <= geometry.chip.l0c_bytes
+    two_fit = all_of(has_room, divides(16, tile_m), divides(16, tile_n))
     if space.may_prune("cl0Pbuffer") and not geometry.is_float32:
         return 1 + two_fit
     buffers = space.choose("cl0Pbuffer", (1, 2))
@@ -114,9 +112,9 @@ def _l0c_buffers(geometry: Geometry, chip: Chip, space: Space, tile_m: Num, tile
     return buffers
 
 
-def _step_lengths(geometry: Geometry, chip: Chip, space: Space) -> list[int]:
+def _step_lengths(geometry: Geometry, space: Space) -> list[int]:
     """Steps beyond the whole pass all act alike, so they appear only if the user asks for one."""
-    block, least = geometry.block_channels, space.least("baseK")
+    chip, block, least = geometry.chip, geometry.block_channels, space.least("baseK")
     if least > geometry.reduction:
         return list(range(align(least, block), align(least, geometry.slab_length) + 1, block))
     room = min(chip.l0a_bytes, chip.l0b_bytes) // (16 * geometry.element_bytes)
@@ -152,9 +150,9 @@ class _Chunks:
     """What L1 holds. A chunk is a number of *rounds*: the fewest steps that end with a slab."""
 
     def __init__(
-        self, geometry: Geometry, chip: Chip, space: Space, tile_m: Num, tile_n: Num, step_k: Num
+        self, geometry: Geometry, space: Space, tile_m: Num, tile_n: Num, step_k: Num
     ) -> None:
-        self.geometry, self.l1_bytes, self.space = geometry, chip.l1_bytes, space
+        self.geometry, self.l1_bytes, self.space = geometry, geometry.chip.l1_bytes, space
         slab = geometry.slab_length
         self.pass_steps = ceil_div(geometry.reduction, step_k)
         self.round_steps = tabulate(lambda step: slab // gcd(slab, step), step_k)
@@ -163,8 +161,8 @@ class _Chunks:
         self.weight_step_bytes = tile_n * geometry.element_bytes * step_k
         self.least_weight_bytes = tile_n * (16 * geometry.kernel_area * geometry.element_bytes)
 
-        dy_fit = excess(chip.l1_bytes, self.least_weight_bytes) // self.dy_round_bytes
-        weights_fit = excess(chip.l1_bytes, self.dy_round_bytes) // self.least_weight_bytes
+        dy_fit = excess(self.l1_bytes, self.least_weight_bytes) // self.dy_round_bytes
+        weights_fit = excess(self.l1_bytes, self.dy_round_bytes) // self.least_weight_bytes
         self.dy_buffers = implied(space.choose("al1Pbuffer", (1, 2)), at_most=dy_fit)
         self.weight_buffers = implied(space.choose("bl1Pbuffer", (1, 2)), at_most=weights_fit)
 

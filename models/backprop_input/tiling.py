@@ -1,14 +1,13 @@
 """The kernel's free fields, and their translation to and from CANN's names."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic
 
-from tilesat.models.backprop_input.admission import MOST_PAD
 from tilesat.models.backprop_input.geometry import Geometry, GradientAxis
-from tilesat.models.expr import Num, cdiv
+from tilesat.models.expr import cdiv
+from tilesat.models.fields import N, fields_from, gradient_shape_fields, members_from
 from tilesat.models.kernel import Fields
-
-N = TypeVar("N", bound=Num, covariant=True)
+from tilesat.models.load3d import MOST_PAD
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,67 +61,68 @@ STRUCT_FREE_FIELDS = SIZE_FIELDS | BUFFER_FIELDS | {"iterateOrder": "m_first"}
 CORES_FIELD = "blockDim"
 """The cores that the launch asks for. It is no member of CANN's struct."""
 
+_STRUCT = (
+    *("batch", "cin", "cout", "cout1", "cin1", "cout1G", "cin1G", "c0", "c0Bits"),
+    *("dout", "ho", "wo", "di", "hi", "wi", "dk", "hk", "wk", "group"),
+    *("strideD", "strideH", "strideW"),
+    *("padFront", "padBack", "padUp", "padDown", "padLeft", "padRight", "backpropPadTail"),
+    *("backpropPadUp", "backpropPadDown", "backpropPadLeft", "backpropPadRight"),
+    *("dilationD", "dilationH", "dilationW", *BUFFER_FIELDS),
+    *("singleCoreGroup", "singleCoreCout", "singleCoreCout1", "singleCoreCin1"),
+    *("singleCoreDin", "singleCoreHo", "baseM", "baseK", "baseN", "baseD", "baseBatch"),
+    *("baseGroup", "stepM", "stepN", "stepKa", "stepKb", "stepBatch", "stepGroup", "iterateOrder"),
+    *("hf32Flag", "initOutputFlag", "reserved", "singleCoreBatch", "singleCoreM", "singleCoreCin"),
+)
+_ALWAYS_ONE = (
+    *("group", "singleCoreBatch", "singleCoreGroup", "singleCoreDin", "singleCoreHo"),
+    *("baseD", "baseBatch", "baseGroup", "stepBatch", "stepGroup"),
+)
+
 
 def free_fields(tiling: Tiling[N]) -> dict[str, N]:
-    fields = {name: getattr(tiling, member) for name, member in STRUCT_FREE_FIELDS.items()}
-    return fields | {CORES_FIELD: tiling.cores}
+    return fields_from(tiling, STRUCT_FREE_FIELDS | {CORES_FIELD: "cores"})
 
 
-def read(geometry: Geometry, fields: Fields, chip_cores: int) -> Tiling[int]:
+def read(geometry: Geometry, fields: Fields) -> Tiling[int]:
     """Without `blockDim`, the launch takes every core that can get a task, as CANN's does."""
-    members = {member: fields[name] for name, member in STRUCT_FREE_FIELDS.items()}
+    members = members_from(fields, STRUCT_FREE_FIELDS)
     m_tasks = cdiv(geometry.positions, members["task_m"])
     n_tasks = cdiv(geometry.channels, members["task_n"])
-    cores = fields.get(CORES_FIELD, min(geometry.planes * m_tasks * n_tasks, chip_cores))
+    cores = fields.get(CORES_FIELD, min(geometry.planes * m_tasks * n_tasks, geometry.chip.cores))
     return Tiling(**members, cores=cores, m_tasks=m_tasks, n_tasks=n_tasks)
+
+
+def all_fields(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
+    return struct_fields(geometry, free_fields(tiling)) | {CORES_FIELD: tiling.cores}
 
 
 def struct_fields(geometry: Geometry, free: Fields) -> dict[str, int]:
     """All of CANN's struct in its order, given the free fields."""
-    problem, axes = geometry.problem, geometry.axes
+    problem, axes, block = geometry.problem, geometry.axes, geometry.block_channels
     depth, height, width = axes
-
-    def named(names: str, *values: int) -> dict[str, int]:
-        return dict(zip(names.split(), values, strict=True))
-
-    def chosen(names: str) -> dict[str, int]:
-        return {name: free[name] for name in names.split()}
-
-    def ones(names: str) -> dict[str, int]:
-        return dict.fromkeys(names.split(), 1)
-
-    return {
-        **named("batch cin cout", problem.batch, geometry.cin, geometry.cout),
-        **named("cout1 cin1 cout1G cin1G", *[geometry.slabs, geometry.channel_blocks] * 2),
-        "c0": geometry.block_channels,
-        "c0Bits": geometry.block_channels.bit_length() - 1,
-        **named("dout ho wo", *(axis.dy for axis in axes)),
-        **named("di hi wi", *(axis.dx for axis in axes)),
-        **named("dk hk wk", *problem.sizes("kernel")),
-        "group": 1,
-        **named("strideD strideH strideW", *problem.sizes("stride")),
-        **named("padFront padBack padUp padDown padLeft padRight", *problem.sizes("pad")),
+    fields = {
+        **free,
+        **gradient_shape_fields(problem, [axis.dx for axis in axes], [axis.dy for axis in axes]),
+        **dict.fromkeys(_ALWAYS_ONE, 1),
+        **dict.fromkeys(("cin1", "cin1G"), geometry.channel_blocks),
+        **dict.fromkeys(("cout1", "cout1G", "singleCoreCout1"), geometry.slabs),
+        "batch": problem.batch,
+        "cin": geometry.cin,
+        "cout": geometry.cout,
+        "c0": block,
+        "c0Bits": block.bit_length() - 1,
         "backpropPadTail": _stored_trail(depth),
-        **named("backpropPadUp backpropPadDown", height.lead, _stored_trail(height)),
-        **named("backpropPadLeft backpropPadRight", width.lead, _stored_trail(width)),
-        **named("dilationD dilationH dilationW", *problem.sizes("dilation")),
-        **chosen("al0Pbuffer bl0Pbuffer cl0Pbuffer al1Pbuffer bl1Pbuffer"),
-        "singleCoreGroup": 1,
-        "singleCoreCout": geometry.slabs * geometry.block_channels,
-        "singleCoreCout1": geometry.slabs,
-        "singleCoreCin1": free["singleCoreCin"] // geometry.block_channels,
-        **ones("singleCoreDin singleCoreHo"),
-        **chosen("baseM baseK baseN"),
-        **ones("baseD baseBatch baseGroup"),
-        **chosen("stepM stepN stepKa stepKb"),
-        **ones("stepBatch stepGroup"),
-        **chosen("iterateOrder"),
+        "backpropPadUp": height.lead,
+        "backpropPadDown": _stored_trail(height),
+        "backpropPadLeft": width.lead,
+        "backpropPadRight": _stored_trail(width),
+        "singleCoreCout": geometry.slabs * block,
+        "singleCoreCin1": free["singleCoreCin"] // block,
         "hf32Flag": int(problem.hf32),
         "initOutputFlag": int(geometry.clears_output),
         "reserved": 0,
-        "singleCoreBatch": 1,
-        **chosen("singleCoreM singleCoreCin"),
     }
+    return {name: fields[name] for name in _STRUCT}
 
 
 def _stored_trail(axis: GradientAxis) -> int:

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from tilesat.models.backprop_input.geometry import BARRIER_ELEMENTS, BLOCK_BYTES, LONGEST_GAP
+from tilesat.models.backprop_input.geometry import BARRIER_ELEMENTS, LONGEST_GAP
 from tilesat.models.backprop_input.work import AlongM, Work
 from tilesat.models.costgraph import CostGraph, Place
 from tilesat.models.expr import Num, align, ceil_div, excess, implied, minimum, round_up, where
 from tilesat.models.timing import FRACTAL_BYTES
+from tilesat.models.units import BLOCK_BYTES
 
 
 class Fetches(NamedTuple):
@@ -53,13 +54,8 @@ class Transfers:
         chunks = self.tile_passes * layout.dy_chunks
         rows = work.per_pass(work.dy_rows, work.n.tiles) * geometry.slabs
         slabs = self.tile_passes * geometry.slabs
-        if width.stride > 1:
-            copies, bursts = rows, rows * width.dy
-        elif height.stride > 1:
-            copies, bursts = slabs, rows
-        else:
-            far_apart = (height.dy - height.window) * width.dy > LONGEST_GAP
-            copies, bursts = slabs if far_apart else chunks, slabs
+        far_apart = (height.dy - height.window) * width.dy > LONGEST_GAP
+        copies, bursts = geometry.dy_copies(slabs, rows, slabs if far_apart else chunks)
         row_bytes = BLOCK_BYTES * width.dy
         chip_rows = (
             work.dy_rows.plane * work.n.plane_tiles * (geometry.plane_passes * geometry.slabs)

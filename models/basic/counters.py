@@ -5,6 +5,7 @@ from typing import cast
 from tilesat.models.basic.geometry import BLOCK_SIDE, Geometry
 from tilesat.models.basic.steps import Steps
 from tilesat.models.basic.tiling import MODE_MN, MODE_NM, Tiling
+from tilesat.models.notes import Macs
 
 
 def counters(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
@@ -36,3 +37,8 @@ def counters(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
     if tiling.loop_mode not in (MODE_NM, MODE_MN):
         return dict.fromkeys(counted, 0) | {"double_buffer": False}
     return counted
+
+
+def macs(geometry: Geometry) -> Macs:
+    blocks = geometry.m_blocks * geometry.n_blocks * geometry.k_blocks
+    return Macs(geometry.problem.macs, BLOCK_SIDE**2 * geometry.block_channels * blocks)

@@ -4,6 +4,7 @@ from tilesat.models.chip import Chip
 from tilesat.models.expr import cdiv
 from tilesat.models.problem import Conv2d, Gemm, dtype_bytes
 from tilesat.models.timing import FRACTAL_BYTES
+from tilesat.models.units import block_channels
 
 BasicProblem = Conv2d | Gemm
 
@@ -13,10 +14,6 @@ A2_FAMILY = "Ascend910B"
 EXTRA_L1_BYTES = {"Ascend910": 256, "Ascend310P": 256, A2_FAMILY: 128}
 # For each type of operand; the first is the default.
 RESULT_TYPES = {"float16": ("float32", "float16"), "int8": ("int32",)}
-
-
-def block_channels(dtype: str) -> int:
-    return FRACTAL_BYTES // BLOCK_SIDE // dtype_bytes(dtype)
 
 
 class Geometry:

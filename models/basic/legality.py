@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tilesat.models.basic import rules
-from tilesat.models.basic.geometry import BLOCK_SIDE, BasicProblem, Geometry
-from tilesat.models.basic.heuristic import WINDOW_RANGES, unsupported
+from tilesat.models.basic.admission import WINDOW_RANGES
+from tilesat.models.basic.geometry import BLOCK_SIDE, Geometry
 from tilesat.models.basic.tiling import (
     FREE_FIELDS,
     MODE_MN,
@@ -13,15 +13,14 @@ from tilesat.models.basic.tiling import (
     TILE_FIELDS,
     Tiling,
 )
-from tilesat.models.chip import Chip
-from tilesat.models.errors import InputError, not_covered
 from tilesat.models.expr import Num, any_of, eq, minimum
+from tilesat.models.fields import in_range
 from tilesat.models.kernel import Fields, require_fields
 from tilesat.models.problem import Conv2d
-from tilesat.models.rules import FIELD_RANGE, Check
+from tilesat.models.rules import Check
 from tilesat.models.timing import FRACTAL_BYTES
+from tilesat.models.units import MOST_MMAD_K
 
-_MOST_MMAD_K = 4095
 _WINDOW_RULES = {
     "kernel": rules.KERNEL_OUT_OF_RANGE,
     "stride": rules.STRIDE_OUT_OF_RANGE,
@@ -30,27 +29,9 @@ _WINDOW_RULES = {
 }
 
 
-def require_well_formed(problem: BasicProblem, chip: Chip) -> None:
-    """Refuse what has no meaning for this API. What only does not fit is left to the rules."""
-    if refusal := unsupported(problem, chip):
-        is_mistake = refusal.reason == "unsupported-dtype"
-        raise InputError(*refusal) if is_mistake else not_covered(refusal.message)
-    if isinstance(problem, Conv2d):
-        smallest = {"cin": problem.cin, "cout": problem.cout}
-        smallest |= {key: min(problem.sizes(key)) for key in ("input", *WINDOW_RANGES)}
-    else:
-        smallest = {"m": problem.m, "n": problem.n, "k": problem.k}
-    for key, size in smallest.items():
-        if size < (least := 0 if key == "pad" else 1):
-            raise InputError(f"{key}-out-of-range", f"{key}: {size} is below {least}")
-    if isinstance(problem, Conv2d) and any(axis.out < 1 for axis in problem.axes):
-        raise InputError("empty-output", "kernel: it spans more than the padded input")
-
-
 def range_checks(fields: Fields) -> Iterator[Check]:
     require_fields(fields, FREE_FIELDS)
-    for name in TILE_FIELDS:
-        yield FIELD_RANGE.within(name, fields[name], 1, MOST_TILE_BLOCKS)
+    yield from in_range(fields, TILE_FIELDS, 1, MOST_TILE_BLOCKS)
 
 
 def checks(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
@@ -104,6 +85,6 @@ def _step(geometry: Geometry, step: Num) -> Iterator[Check]:
         "a step of B in bytes", geometry.n_blocks * column_bytes, chip.l0b_bytes
     )
     length = minimum(step * geometry.block_channels, geometry.multiplied_k)
-    yield rules.MMAD_K_TOO_LARGE.at_most("an Mmad's k", length, _MOST_MMAD_K)
+    yield rules.MMAD_K_TOO_LARGE.at_most("an Mmad's k", length, MOST_MMAD_K)
     if geometry.conv and geometry.on_a2:
         yield rules.K_TAIL_MISREAD.multiple("kBlockNum", geometry.k_blocks, loaded)

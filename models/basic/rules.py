@@ -1,27 +1,25 @@
 """The named rules of the basic API."""
 
+from tilesat.models.load3d import PAD_BEFOREHAND, SMALLER_STRIDE, SMALLER_WINDOW
 from tilesat.models.rules import DERIVED_FIELD, FIELD_RANGE, Rulebook
 
 RULES = Rulebook([FIELD_RANGE])
-_SMALLER_WINDOW = "split the layer into ones with a smaller window"
 _SHORTER_K = "split the reduction over several calls that accumulate"
 
 COUT_NOT_ALIGNED = RULES.add(
     "cout-not-aligned", "Conv2D's weight has whole blocks of 16 filters.", "pad cout with zeros"
 )
 KERNEL_OUT_OF_RANGE = RULES.add(
-    "kernel-out-of-range", "The image load takes kernel sides up to 255.", _SMALLER_WINDOW
+    "kernel-out-of-range", "The image load takes kernel sides up to 255.", SMALLER_WINDOW
 )
 STRIDE_OUT_OF_RANGE = RULES.add(
-    "stride-out-of-range",
-    "The image load takes strides up to 63.",
-    "slice the input so that a smaller stride is left",
+    "stride-out-of-range", "The image load takes strides up to 63.", SMALLER_STRIDE
 )
 PAD_OUT_OF_RANGE = RULES.add(
-    "pad-out-of-range", "The image load pads by up to 255.", "pad the input beforehand"
+    "pad-out-of-range", "The image load pads by up to 255.", PAD_BEFOREHAND
 )
 DILATION_OUT_OF_RANGE = RULES.add(
-    "dilation-out-of-range", "The image load takes dilations up to 255.", _SMALLER_WINDOW
+    "dilation-out-of-range", "The image load takes dilations up to 255.", SMALLER_WINDOW
 )
 L0C_OVERFLOW = RULES.add(
     "l0c-overflow", "The whole result fits L0C.", "split the output over several calls"

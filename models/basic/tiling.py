@@ -1,15 +1,16 @@
 """The four free fields, and the whole of CANN's `Conv2dTilling` and `GemmTiling`."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple
 
 from tilesat.models.basic.geometry import BLOCK_SIDE, Geometry
-from tilesat.models.expr import Num, cdiv
-
-N = TypeVar("N", bound=Num, covariant=True)
+from tilesat.models.expr import cdiv
+from tilesat.models.fields import N
+from tilesat.models.kernel import Fields, require_fields
 
 MODE_NM, MODE_MN = 0, 1
 TILE_FIELDS = ("mTileBlock", "nTileBlock", "kTileBlock")
 FREE_FIELDS = ("loopMode", *TILE_FIELDS)
+UNREAD_FIELDS = ("mTailBlock", "nTailBlock")
 # The kernel turns a tile's blocks into elements in 32 bits.
 MOST_TILE_BLOCKS = 2**27 - 1
 
@@ -21,6 +22,15 @@ class Tiling(NamedTuple, Generic[N]):
     tile_m: N
     tile_n: N
     step_k: N
+
+
+def free_fields(tiling: Tiling[N]) -> dict[str, N]:
+    return dict(zip(FREE_FIELDS, tiling, strict=True))
+
+
+def read(fields: Fields) -> Tiling[int]:
+    require_fields(fields, FREE_FIELDS)
+    return Tiling(*(int(fields[name]) for name in FREE_FIELDS))
 
 
 def all_fields(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:

@@ -1,29 +1,26 @@
 """Which problems CANN's two tilers accept, and which the kernel can be set up for.
 
-Each table is a generator of which only the first refusal is taken, so a test may rely on all those
-before it. The tilers apply much the same tests in different orders.
+The tilers apply much the same tests in different orders.
 """
 
 from collections.abc import Iterator, Mapping
 
+from tilesat.models.admission import Refusal, Refusals, below, raise_first, reasons, uncovered
 from tilesat.models.chip import Chip
-from tilesat.models.conv3d.geometry import (
-    ASC_DEVKIT,
-    BLOCK_BYTES,
-    OPS_NN,
-    Geometry,
-    is_pointwise,
-)
+from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN, Geometry, is_pointwise
 from tilesat.models.conv3d.legality_instructions import load3d_limits
-from tilesat.models.errors import InputError, not_covered
 from tilesat.models.expr import align
 from tilesat.models.problem import Convolution, Slice
-
-Faults = Iterator[InputError]
+from tilesat.models.units import BLOCK_BYTES
 
 # The bias type that goes with each operand type.
 _API_TYPES = {"float16": "float16", "bfloat16": "float32"}
 _OPERATOR_TYPES = _API_TYPES | {"float32": "float32", "int8": "int32"}
+_LEAST_SIZES = {
+    "pad": ("negative-pad", 0),
+    "stride": ("non-positive-stride", 1),
+    "dilation": ("non-positive-dilation", 1),
+}
 
 
 def core_tiler_refusal(problem: Convolution, chip: Chip, part: Slice) -> str | None:
@@ -38,8 +35,7 @@ def chip_tiler_refusal(problem: Convolution, chip: Chip) -> str | None:
 
 def require_runnable(problem: Convolution, chip: Chip, target: str | None = None) -> None:
     """Raise unless a `Geometry` makes sense. Load3D's limits and capacities are rules instead."""
-    for fault in _kernel_faults(problem, chip, target or OPS_NN):
-        raise fault
+    raise_first(_kernel_refusals(problem, chip, target or OPS_NN))
 
 
 def _core_tiler_reasons(problem: Convolution, chip: Chip, part: Slice) -> Iterator[str]:
@@ -47,11 +43,8 @@ def _core_tiler_reasons(problem: Convolution, chip: Chip, part: Slice) -> Iterat
         yield "unsupported-soc"
     if problem.groups != 1:
         yield "groups-unsupported"
-    yield from _reasons(
-        _below(problem, "pad"),
-        _below(problem, "stride"),
-        _below(problem, "dilation"),
-        _below(problem, "cin", "cout", "input", "kernel"),
+    yield from reasons(
+        _too_small(problem, "pad", "stride", "dilation", "cin", "cout", "input", "kernel"),
         _bad_slice(problem, part),
         _bad_types(problem, _API_TYPES, pointwise=False),
         _empty_output(problem),
@@ -71,9 +64,9 @@ def _core_tiler_reasons(problem: Convolution, chip: Chip, part: Slice) -> Iterat
 def _chip_tiler_reasons(problem: Convolution, chip: Chip) -> Iterator[str]:
     if not chip.runs_a2_kernels:
         yield "unsupported-soc"
-    yield from _reasons(_malformed(problem, is_pointwise(problem)))
+    yield from reasons(_malformed(problem, is_pointwise(problem)))
     yield from beyond_load3d(problem, "stride", "pad", "dilation", "kernel", "kernel-area")
-    yield from _reasons(_bad_groups(problem))
+    yield from reasons(_bad_groups(problem))
     geometry = Geometry(problem, chip)
     if _overflows(geometry, problem.batch):
         yield "size-overflow"
@@ -87,76 +80,66 @@ def _chip_tiler_reasons(problem: Convolution, chip: Chip) -> Iterator[str]:
         yield "unsupported-dtype"
 
 
-def _kernel_faults(problem: Convolution, chip: Chip, target: str) -> Faults:
+def _kernel_refusals(problem: Convolution, chip: Chip, target: str) -> Refusals:
     if not chip.runs_a2_kernels:
-        yield not_covered(f"the Conv3D kernel is for the 910B and 910_93 families, not {chip.name}")
+        yield uncovered(f"the Conv3D kernel is for the 910B and 910_93 families, not {chip.name}")
     part: Slice | None = getattr(problem, "single_core", None)
     yield from _malformed(problem, part is None and target == OPS_NN and is_pointwise(problem))
     yield from _bad_groups(problem)
     if part is not None:
         if problem.groups != 1:
             message = f"groups is {problem.groups}, but a single_core slice has no groups"
-            yield InputError("groups-unsupported", message)
+            yield Refusal("groups-unsupported", message)
         yield from _bad_slice(problem, part)
         depth, height, width = problem.axes
         yield from _slice_above("dout", part.dout, depth.out, "depths")
         yield from _slice_above("m", part.m, height.out * width.out, "positions in a plane")
     if target == ASC_DEVKIT and (problem.groups != 1 or problem.dtype == "int8"):
         feature = "int8" if problem.groups == 1 else "groups"
-        yield not_covered(f"the {ASC_DEVKIT} kernel does not run {feature}; use target {OPS_NN}")
+        yield uncovered(f"the {ASC_DEVKIT} kernel does not run {feature}; use target {OPS_NN}")
     if problem.dtype == "int8" and not problem.quant_scale:
-        yield not_covered("Conv3DV2 has no int8 kernel without quant_scale on this chip")
+        yield uncovered("Conv3DV2 has no int8 kernel without quant_scale on this chip")
     if problem.quant_scale and problem.groups != 1:
-        yield not_covered("with groups, the quant_scale kernel never sets up its workspace")
+        yield uncovered("with groups, the quant_scale kernel never sets up its workspace")
 
 
-def _reasons(*tables: Faults) -> Iterator[str]:
-    return (fault.reason for table in tables for fault in table)
-
-
-def _malformed(problem: Convolution, pointwise: bool) -> Faults:
-    yield from _below(problem, "stride", "dilation", "pad")
-    yield from _below(problem, "batch", "cin", "cout", "input", "kernel")
+def _malformed(problem: Convolution, pointwise: bool) -> Refusals:
+    yield from _too_small(problem, "stride", "dilation", "pad")
+    yield from _too_small(problem, "batch", "cin", "cout", "input", "kernel")
     yield from _bad_types(problem, _OPERATOR_TYPES, pointwise)
     yield from _empty_output(problem)
 
 
-def _below(problem: Convolution, *keys: str) -> Faults:
+def _too_small(problem: Convolution, *keys: str) -> Refusals:
     for key in keys:
+        reason, least = _LEAST_SIZES.get(key, ("non-positive-shape", 1))
         sizes = getattr(problem, key)
         lowest, verb = (sizes, "is") if isinstance(sizes, int) else (min(sizes), "has a size of")
-        if key == "pad" and lowest < 0:
-            yield InputError("negative-pad", f"pad {verb} {lowest}; it must be at least 0")
-        elif key != "pad" and lowest < 1:
-            what = key if key in ("stride", "dilation") else "shape"
-            yield InputError(
-                f"non-positive-{what}", f"{key} {verb} {lowest}; it must be at least 1"
-            )
+        if lowest < least:
+            yield Refusal(reason, f"{key} {verb} {lowest}; it must be at least {least}")
 
 
-def _bad_slice(problem: Convolution, part: Slice) -> Faults:
-    for key in ("cout", "dout", "m"):
-        if (size := getattr(part, key)) < 1:
-            message = f"single_core.{key} is {size}; it must be at least 1"
-            yield InputError("non-positive-slice", message)
-        if key == "cout":
-            yield from _slice_above(key, size, problem.cout, "channels")
+def _bad_slice(problem: Convolution, part: Slice) -> Refusals:
+    yield from below("non-positive-slice", "single_core.cout", part.cout)
+    yield from _slice_above("cout", part.cout, problem.cout, "channels")
+    yield from below("non-positive-slice", "single_core.dout", part.dout)
+    yield from below("non-positive-slice", "single_core.m", part.m)
 
 
-def _slice_above(key: str, size: int, extent: int, unit: str) -> Faults:
+def _slice_above(key: str, size: int, extent: int, unit: str) -> Refusals:
     if size > extent:
         message = f"single_core.{key} is {size}, but the output has {extent} {unit}"
-        yield InputError(f"slice-{key}-too-large", message)
+        yield Refusal(f"slice-{key}-too-large", message)
 
 
-def _bad_groups(problem: Convolution) -> Faults:
+def _bad_groups(problem: Convolution) -> Refusals:
     groups, cin, cout = problem.groups, problem.cin, problem.cout
     if groups < 1 or cin % groups or cout % groups:
         message = f"groups is {groups}; it must be positive and divide cin {cin} and cout {cout}"
-        yield InputError("bad-groups", message)
+        yield Refusal("bad-groups", message)
 
 
-def _bad_types(problem: Convolution, bias_types: Mapping[str, str], pointwise: bool) -> Faults:
+def _bad_types(problem: Convolution, bias_types: Mapping[str, str], pointwise: bool) -> Refusals:
     dtype = problem.dtype
     if problem.quant_scale:
         yield from _not_among("dtype", dtype, ["int8"], " with quant_scale")
@@ -170,20 +153,20 @@ def _bad_types(problem: Convolution, bias_types: Mapping[str, str], pointwise: b
         yield from _not_among("bias_dtype", problem.bias_dtype, biases, f" with {dtype}")
 
 
-def _not_among(key: str, dtype: str | None, allowed: list[str], context: str = "") -> Faults:
+def _not_among(key: str, dtype: str | None, allowed: list[str], context: str = "") -> Refusals:
     if dtype is not None and dtype not in allowed:
         message = f"{key} is {dtype}, but{context} the kernel takes {' or '.join(allowed)}"
-        yield InputError("unsupported-dtype", message)
+        yield Refusal("unsupported-dtype", message)
 
 
-def _empty_output(problem: Convolution) -> Faults:
+def _empty_output(problem: Convolution) -> Refusals:
     for name, axis in zip(("depth", "height", "width"), problem.axes, strict=True):
         padded = axis.size + axis.pad_before + axis.pad_after
         if axis.window > padded:
             message = (
                 f"the kernel spans {axis.window} in {name}, but the padded input only {padded}"
             )
-            yield InputError("kernel-exceeds-input", message)
+            yield Refusal("kernel-exceeds-input", message)
 
 
 def beyond_load3d(problem: Convolution, *order: str) -> Iterator[str]:

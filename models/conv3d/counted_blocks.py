@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tilesat.models.conv3d.geometry import Geometry, Group
 from tilesat.models.expr import cdiv
+from tilesat.models.pieces import pieces
 from tilesat.models.problem import Axis
 
 
@@ -37,13 +38,12 @@ class LiveChunks(NamedTuple):
     steps: int = 0
 
 
-def cut(extent: int, size: int) -> Iterator[tuple[int, int, int]]:
-    """The start, length and number of the full pieces of `extent`, and then of the short one."""
-    full, left = divmod(extent, size)
-    if full:
-        yield 0, size, full
-    if left:
-        yield full * size, left, 1
+def _runs(extent: int, size: int) -> Iterator[tuple[int, int, int]]:
+    """The `pieces`, each after the start of the first one of its length."""
+    start = 0
+    for length, count in pieces(extent, size):
+        yield start, length, count
+        start += length * count
 
 
 def m_blocks(geometry: Geometry, parts: Iterable[range], size: int) -> Counter[Block]:
@@ -53,12 +53,12 @@ def m_blocks(geometry: Geometry, parts: Iterable[range], size: int) -> Counter[B
     for part in parts:
         if geometry.hw_mode:
             by_rows = _lines_read(height, 1, part.start, 1, len(part))
-            for start, positions, count in cut(geometry.out_width, size):
+            for start, positions, count in _runs(geometry.out_width, size):
                 for columns, across in _lines_read(width, 1, start, positions, count).items():
                     for rows, down in by_rows.items():
                         blocks[Block(positions, rows, columns)] += across * down
         else:
-            for start, positions, count in cut(len(part), size):
+            for start, positions, count in _runs(len(part), size):
                 read = _lines_read(height, geometry.out_width, part.start + start, positions, count)
                 for rows, alike in read.items():
                     blocks[Block(positions, rows, width.size)] += alike
@@ -141,5 +141,5 @@ def _live_chunks_of(
         copies=stop - first if chunk < tap else real,
         fills=(start < taps.first * tap) + (end > taps.stop * tap),
         length=end - start,
-        steps=sum(count * cdiv(length, step) for _, length, count in cut(end - start, chunk)),
+        steps=sum(count * cdiv(length, step) for length, count in pieces(end - start, chunk)),
     )

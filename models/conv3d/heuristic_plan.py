@@ -8,8 +8,7 @@ from tilesat.models.conv3d.heuristic_split import Split
 from tilesat.models.conv3d.heuristic_tile import TiledSlice
 from tilesat.models.conv3d.tiling import Tiling
 from tilesat.models.expr import cdiv
-
-_MOST_MMAD_K = 4095
+from tilesat.models.units import ACCUMULATOR_BYTES, MOST_MMAD_K
 
 
 class Plan:
@@ -38,6 +37,7 @@ class Plan:
     def tiling(self, split: Split) -> Tiling[int]:
         core, geometry = self.core, self.geometry
         whole_m = geometry.out_width if geometry.hw_mode else core.padded_positions
+        tile_bytes = ACCUMULATOR_BYTES * core.tile_m * core.tile_n
         return Tiling(
             tile_m=core.tile_m,
             tile_n=core.tile_n,
@@ -48,7 +48,7 @@ class Plan:
             weight_chunk=self.weight_chunk,
             l0a_pingpong=int(self.l0a_pingpong),
             l0b_pingpong=int(self.l0b_pingpong),
-            l0c_double=int(8 * core.tile_m * core.tile_n <= geometry.chip.l0c_bytes),
+            l0c_double=int(2 * tile_bytes <= geometry.chip.l0c_bytes),
             input_double=self.input_slots - 1,
             weight_double=self.weight_slots - 1,
             n_first=int(self.n_first),
@@ -158,7 +158,7 @@ class Plan:
         longest_a = chip.l0a_bytes // (element * core.tile_m)
         longest_b = chip.l0b_bytes // (element * core.tile_n)
         one_step = common == reduction <= min(longest_a, longest_b)
-        if one_step and (reduction <= _MOST_MMAD_K or not core.by_operator):
+        if one_step and (reduction <= MOST_MMAD_K or not core.by_operator):
             # An operand that is one tile is loaded once, and needs no second half.
             whole_m = core.tile_m == core.padded_positions
             whole_n = core.tile_n == core.padded_channels

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple, cast
 
-from tilesat.models.conv3d.geometry import BLOCK_BYTES, Geometry
+from tilesat.models.conv3d.geometry import Geometry
 from tilesat.models.conv3d.heuristic_ladder import Ladder
 from tilesat.models.expr import align, cdiv
 from tilesat.models.problem import Slice
+from tilesat.models.units import ACCUMULATOR_BYTES, BLOCK_BYTES, UINT16
 
 _MOST_TILE_BLOCKS = 64
-_UINT16 = 65535
 
 
 class Footprints(NamedTuple):
@@ -83,8 +83,8 @@ class TiledSlice:
         return (
             two_steps * tile_m <= chip.l0a_bytes
             and two_steps * tile_n <= chip.l0b_bytes
-            and 4 * tile_m * tile_n <= chip.l0c_bytes
-            and 4 * tile_n * uses_table <= chip.bias_table_bytes
+            and ACCUMULATOR_BYTES * tile_m * tile_n <= chip.l0c_bytes
+            and ACCUMULATOR_BYTES * tile_n * uses_table <= chip.bias_table_bytes
             and self.input_slots * self.slab_bytes(tile_m) + self.bias_bytes * tile_n
             <= chip.l1_bytes
         )
@@ -116,7 +116,7 @@ class TiledSlice:
         if geometry.pointwise:
             return chunks, chunks
         # The API's cap is one block too high for the 16-bit field that it guards.
-        cap = _UINT16 if self.by_operator else _UINT16 + geometry.block_channels
+        cap = UINT16 if self.by_operator else UINT16 + geometry.block_channels
         return chunks._replace(cap=cap), chunks
 
 

@@ -7,7 +7,7 @@ from tilesat.models.kernel import Loop
 
 
 def loop_nest(geometry: Geometry, tiling: Tiling[int]) -> list[Loop]:
-    reduction, whole_chip = geometry.group.reduction, geometry.slice is None
+    reduction = geometry.group.reduction
     positions = geometry.out_width if geometry.hw_mode else tiling.core_m
     block_m = min(tiling.block_m, positions)
     block_n = tiling.core_cout if tiling.bypass else min(tiling.block_n, tiling.core_cout)
@@ -35,7 +35,7 @@ def loop_nest(geometry: Geometry, tiling: Tiling[int]) -> list[Loop]:
     elif not weight_stays:
         streamed.append(f"weight -> L1 by {tiling.weight_chunk}")
     return [
-        Loop("images", cdiv(geometry.problem.batch, tiling.batch_dim) if whole_chip else 1),
+        Loop("images", cdiv(geometry.images, tiling.batch_dim)),
         Loop("merged groups", cdiv(geometry.merged_groups, tiling.group_dim)),
         *(m_blocks + n_blocks if tiling.n_first else n_blocks + m_blocks),
         Loop(*outer),

@@ -4,51 +4,17 @@ from collections.abc import Iterator
 
 from tilesat.models.chip import RESERVED_BYTES
 from tilesat.models.conv3d.admission import beyond_load3d
-from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN, Geometry, Group
-from tilesat.models.expr import align
+from tilesat.models.conv3d.counters import macs, run_of_positions
+from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN, Geometry
+from tilesat.models.notes import HAND_MADE_TILINGS, kernel_spans_input, padded_sizes
 from tilesat.models.problem import Convolution
 
-# Waste is mentioned below this share of useful work, with each cause that costs at least a tenth.
-_SUBSTANTIAL_SHARE = 0.7
+# A cause of waste is named if it costs at least a tenth.
 _NOTABLE_GROWTH = 1.1
 
 
 def notes(geometry: Geometry) -> list[str]:
     return [*_routing(geometry), *_waste(geometry), *_caveats(geometry)]
-
-
-def useful_macs(geometry: Geometry) -> int:
-    """Of the slice, if the problem has one."""
-    problem, part = geometry.problem, geometry.slice
-    if part is None:
-        return problem.macs
-    window = geometry.depth.kernel * geometry.height.kernel * geometry.width.kernel
-    return part.dout * part.m * part.cout * problem.cin * window
-
-
-def cube_macs(geometry: Geometry) -> int:
-    """With padding and zeros. A split of the positions or channels can only add to it."""
-
-    def per_position(group: Group, cout: int) -> int:
-        # The pointwise kernel adds its bias by one more block of products.
-        bias = geometry.block_channels * (geometry.pointwise and geometry.has_bias)
-        return (align(group.reduction, geometry.step_granule) + bias) * align(cout, 16)
-
-    full, part = geometry.group, geometry.slice
-    if part is not None:
-        return part.dout * align(part.m, 16) * per_position(full, part.cout)
-    last = geometry.short_group or full
-    groups = (geometry.merged_groups - 1) * per_position(full, full.cout)
-    lines = geometry.out_depth * (geometry.out_height if geometry.hw_mode else 1)
-    positions = geometry.problem.batch * lines * align(_run_of_positions(geometry), 16)
-    return positions * (groups + per_position(last, last.cout))
-
-
-def _run_of_positions(geometry: Geometry) -> int:
-    """The longest run of output positions that tiles can cover without a break."""
-    if geometry.slice is not None:
-        return geometry.slice.m
-    return geometry.out_width if geometry.hw_mode else geometry.m_extent
 
 
 def _routing(geometry: Geometry) -> Iterator[str]:
@@ -73,10 +39,8 @@ def _routing(geometry: Geometry) -> Iterator[str]:
 
 
 def _is_matrix_product(problem: Convolution) -> bool:
-    return problem.groups == 1 and all(
-        axis.kernel == axis.size and axis.dilation == 1 and axis.pad_before == axis.pad_after == 0
-        for axis in problem.axes
-    )
+    undilated = set(problem.sizes("dilation")) == {1}
+    return problem.groups == 1 and undilated and kernel_spans_input(problem.axes)
 
 
 def _route_of_2d_layer(geometry: Geometry) -> str:
@@ -115,8 +79,9 @@ def _has_rows_too_wide_for_conv2d(geometry: Geometry) -> bool:
 
 
 def _waste(geometry: Geometry) -> Iterator[str]:
-    share = useful_macs(geometry) / cube_macs(geometry)
-    if share < _SUBSTANTIAL_SHARE and (causes := "; ".join(_causes_of_waste(geometry))):
+    work = macs(geometry)
+    if work.wastes_much and (causes := "; ".join(_causes_of_waste(geometry))):
+        share = work.useful_share
         percent = f"only {100 * share:.2g}" if share >= 0.001 else "under 0.1"
         yield f"Whatever the tiling, {percent}% of the cube's work is useful: {causes}."
 
@@ -126,14 +91,14 @@ def _causes_of_waste(geometry: Geometry) -> Iterator[str]:
     merged = group.cin * problem.groups // problem.cin
     if merged > 1:
         yield f"{merged} groups share one block-diagonal weight, whose zeros are multiplied too"
-    for size, what, granule in (
-        (group.cin, "input channel", geometry.step_granule),
-        (group.cout if part is None else part.cout, "output channel", 16),
-        (_run_of_positions(geometry), "output position", 16),
+    for what, size, padded in padded_sizes(
+        ("input channel", group.cin, geometry.step_granule),
+        ("output channel", group.cout if part is None else part.cout, 16),
+        ("output position", run_of_positions(geometry), 16),
     ):
-        if align(size, granule) >= _NOTABLE_GROWTH * size:
+        if padded >= _NOTABLE_GROWTH * size:
             counted = f"1 {what} is" if size == 1 else f"{size} {what}s are"
-            yield f"{counted} padded to {align(size, granule)}"
+            yield f"{counted} padded to {padded}"
     if geometry.pointwise and geometry.has_bias:
         length = geometry.padded_reduction
         if length + geometry.block_channels >= _NOTABLE_GROWTH * length:
@@ -143,7 +108,7 @@ def _causes_of_waste(geometry: Geometry) -> Iterator[str]:
 def _caveats(geometry: Geometry) -> Iterator[str]:
     problem = geometry.problem
     if geometry.target == ASC_DEVKIT:
-        yield "CANN does not officially support hand-made tilings in its high-level API."
+        yield HAND_MADE_TILINGS
     if problem.quant_scale:
         yield (
             "Only the cube side of an int8 layer is timed, not the vector cores that scale the "

@@ -7,18 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilesat.models.conv3d.buffers import slots
-from tilesat.models.conv3d.geometry import BLOCK_BYTES, Geometry
-from tilesat.models.conv3d.replay_instructions import LONGEST_RUN
+from tilesat.models.conv3d.geometry import Geometry
 from tilesat.models.conv3d.replay_shapes import Cursor, InputBlock, InputChunk, Tile, reach
 from tilesat.models.conv3d.replay_tensors import Tensors
 from tilesat.models.conv3d.tiling import Tiling
 from tilesat.models.expr import align, cdiv
+from tilesat.models.load3d import LAST_POSITION
 from tilesat.models.problem import Axis
 from tilesat.models.replay.memory import Buffer, Memory, Values, require_at_most, require_multiple
 from tilesat.models.replay.outcome import ReplayFault
+from tilesat.models.units import ACCUMULATOR_BYTES, BLOCK_BYTES, MOST_BURSTS, UINT16
 
-_ACCUMULATOR_BYTES = 4
-_MOST_BURSTS, _LAST_LOAD3D_POSITION = 4095, 32767
 # Stays negative whatever offset is added to it.
 _PADDING = -(2**40)
 
@@ -64,13 +63,13 @@ class DataMover:
         names = ("L0B", "L0A") if geometry.pointwise else ("L0A", "L0B")
         self._input_l0 = _L0(names[0], geometry.input_l0_bytes, element, tiling.l0a_pingpong)
         self._weight_l0 = _L0(names[1], geometry.weight_l0_bytes, element, tiling.l0b_pingpong)
-        size, l0c = _ACCUMULATOR_BYTES * tiling.tile_m * tiling.tile_n, chip.l0c_bytes
+        size, l0c = ACCUMULATOR_BYTES * tiling.tile_m * tiling.tile_n, chip.l0c_bytes
         self._l0c_slots = cycle(
-            Memory("L0C", l0c).allocate("tile", size, _ACCUMULATOR_BYTES, 1 + tiling.l0c_double)
+            Memory("L0C", l0c).allocate("tile", size, ACCUMULATOR_BYTES, 1 + tiling.l0c_double)
         )
         if geometry.has_bias and not geometry.pointwise:
             table = Memory("the bias table", chip.bias_table_bytes)
-            table.allocate("bias", _ACCUMULATOR_BYTES * tiling.tile_n, _ACCUMULATOR_BYTES)
+            table.allocate("bias", ACCUMULATOR_BYTES * tiling.tile_n, ACCUMULATOR_BYTES)
 
     def begin_tile(self, tile: Tile, block: InputBlock) -> None:
         geometry, cursor = self._geometry, self.cursor
@@ -107,7 +106,7 @@ class DataMover:
             return positions + cursor.tile_position
         if not geometry.hw_mode:
             start = cursor.block_position % geometry.out_width + cursor.tile_position
-            require_at_most("mStartPt", start, _LAST_LOAD3D_POSITION)
+            require_at_most("mStartPt", start, LAST_POSITION)
         rows, columns = np.divmod(positions + self._position, geometry.out_width)
         rows = _within(geometry.height, rows, self._rows, len(self._columns))
         columns = _within(geometry.width, columns, self._columns, 1)
@@ -137,9 +136,9 @@ class DataMover:
         if not geometry.pointwise:
             if count > blocks:
                 require_multiple("the number of slabs in a chunk of several taps", count, blocks)
-            require_at_most("channelSize", count * width, LONGEST_RUN)
+            require_at_most("channelSize", count * width, UINT16)
             bursts = block.rows if geometry.hw_mode else min(chunk.slabs, blocks)
-            require_at_most("blockCount", bursts, _MOST_BURSTS)
+            require_at_most("blockCount", bursts, MOST_BURSTS)
         slabs = slot.write(count, block.rows, block.columns, width)
         slabs[:] = 0
         first_tap, first_block = divmod(index * plan.input.chunk // geometry.slab_length, blocks)
@@ -153,9 +152,8 @@ class DataMover:
         plane = cursor.depth * depth.stride + tap * depth.dilation - depth.pad_before
         slab = self.tensors.input_slab(cursor.image, plane, channel_block)
         if self._geometry.pointwise:
-            return slab.reshape(-1, slab.shape[-1])[cursor.block_position :][
-                : self._block.positions
-            ]
+            first = cursor.block_position
+            return slab.reshape(-1, slab.shape[-1])[first : first + self._block.positions]
         return slab[self._rows.start : self._rows.stop, self._columns.start : self._columns.stop]
 
     def fetch_weight(self, index: int) -> None:
@@ -166,7 +164,7 @@ class DataMover:
         depth = self._geometry.block_channels
         fractals = slot.write(cdiv(plan.weight_length(index), depth), width, depth)
         if len(fractals) > 1 and not self._geometry.pointwise:
-            require_at_most("srcStride", align(plan.group.cout, 16) - width, LONGEST_RUN)
+            require_at_most("srcStride", align(plan.group.cout, 16) - width, UINT16)
         start = index * plan.weight.chunk // depth
         self._read_weight(fractals, start, self.cursor.block_channel, self._tiling.block_n)
 
@@ -211,11 +209,9 @@ class DataMover:
         plan, depth = self._tile.plan, self._geometry.block_channels
         chunk, step_in_chunk = divmod(step, plan.input.steps)
         if not self._geometry.pointwise:
-            require_at_most("kStartPt", step_in_chunk * plan.step, LONGEST_RUN)
-        start, slab_pixels = (
-            step_in_chunk * plan.step // depth,
-            self._block.rows * self._block.columns,
-        )
+            require_at_most("kStartPt", step_in_chunk * plan.step, UINT16)
+        start = step_in_chunk * plan.step // depth
+        slab_pixels = self._block.rows * self._block.columns
         slabs, taps = np.divmod(np.arange(start, start + into.shape[1]), self._pixels.shape[1])
         pixels = self._pixels[:, taps] + slabs * slab_pixels
         held = self._input_in[chunk].read((int(slabs[-1]) + 1) * slab_pixels, depth)

@@ -14,11 +14,11 @@ from tilesat.models.replay.tensors import Operand, operand, require_replayable, 
 class Tensors:
     def __init__(self, geometry: Geometry) -> None:
         problem, part = geometry.problem, geometry.slice
-        images, cout, axes = problem.batch, problem.cout, problem.axes
+        images, cout, axes = geometry.images, problem.cout, problem.axes
         if part is not None:
             # Only as much of the output is kept, and computed directly, as holds the slice.
             rows = cdiv(part.m, geometry.out_width)
-            images, cout = 1, part.cout
+            cout = part.cout
             axes = _cut(geometry.depth, part.dout), _cut(geometry.height, rows), geometry.width
         shapes = {
             "input": (images, problem.cin, *(axis.size for axis in axes)),

@@ -8,6 +8,8 @@ from typing import cast
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, Geometry
 from tilesat.models.conv3d.tiling import SLICE_FIELDS, Tiling, free_fields
 from tilesat.models.expr import align, cdiv
+from tilesat.models.fields import fields_from
+from tilesat.models.units import UINT32
 
 _OPERATOR_SPELLINGS = {
     "padUp": "padTop",
@@ -27,7 +29,7 @@ _NEVER_READ = (
     "kernelHxkernelW",
     "orgHoxWo",
 )
-_UNSET = 2**32 - 1
+_UNSET = UINT32
 _PER_CHANNEL_QUANT = 6
 _MOST_RESIDENT_SCALE_BYTES = 8192
 
@@ -35,7 +37,7 @@ _MOST_RESIDENT_SCALE_BYTES = 8192
 def struct_fields(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
     """Every field of the struct, with the five dims if the problem is the whole chip's."""
     fields = {name: int(cast("int", size)) for name, size in free_fields(geometry, tiling).items()}
-    fields |= {name: getattr(tiling, member) for name, member in SLICE_FIELDS.items()}
+    fields |= fields_from(tiling, SLICE_FIELDS)
     fields |= _derived_fields(geometry, tiling) | _problem_fields(geometry)
     if _takes_api_struct(geometry):
         fields["singleCoreGroupOpt"] = _UNSET

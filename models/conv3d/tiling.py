@@ -1,13 +1,12 @@
 """The forward kernel's free fields, and their translation to and from CANN's names."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic
 
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, Geometry
 from tilesat.models.expr import Num, align, cdiv, total
+from tilesat.models.fields import N, fields_from, members_from
 from tilesat.models.kernel import Fields, require_fields
-
-N = TypeVar("N", bound=Num, covariant=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,9 +71,8 @@ def free_fields(geometry: Geometry, tiling: Tiling[Num]) -> dict[str, Num]:
     names = SIZE_FIELDS | FLAG_FIELDS
     if geometry.slice is None:
         names |= DIM_FIELDS | SLICE_FIELDS
-    fields: dict[str, Num] = {name: getattr(tiling, member) for name, member in names.items()}
     bits = (getattr(tiling, member) * 2**bit for bit, member in enumerate(_BUFFER_BITS))
-    return fields | {"pBufferFlag": total(bits)}
+    return fields_from(tiling, names) | {"pBufferFlag": total(bits)}
 
 
 def completed(geometry: Geometry, fields: Fields) -> dict[str, int]:
@@ -106,8 +104,7 @@ def shares(geometry: Geometry, n_dim: int, depth_dim: int, m_dim: int) -> tuple[
 
 def read(geometry: Geometry, fields: Fields) -> Tiling[int]:
     given = completed(geometry, fields)
-    names = SIZE_FIELDS | FLAG_FIELDS | DIM_FIELDS | SLICE_FIELDS
-    members = {member: given[name] for name, member in names.items()}
+    members = members_from(given, SIZE_FIELDS | FLAG_FIELDS | DIM_FIELDS | SLICE_FIELDS)
     members |= {member: given["pBufferFlag"] >> bit & 1 for bit, member in enumerate(_BUFFER_BITS)}
     if geometry.target == ASC_DEVKIT:
         members |= {"l0a_pingpong": 0, "l0b_pingpong": 0, "weight_double": 0}

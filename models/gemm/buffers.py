@@ -1,8 +1,9 @@
 """The bytes that a tiling takes in each on-chip memory."""
 
 from tilesat.models.expr import Num, round_up
-from tilesat.models.gemm.geometry import ACCUMULATOR_BYTES, Geometry
+from tilesat.models.gemm.geometry import Geometry
 from tilesat.models.gemm.tiling import Side, Tiling
+from tilesat.models.units import ACCUMULATOR_BYTES
 
 
 def l1_bytes(geometry: Geometry, tiling: Tiling[Num]) -> Num:

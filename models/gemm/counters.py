@@ -3,6 +3,9 @@
 from tilesat.models.expr import align, cdiv
 from tilesat.models.gemm.geometry import Geometry
 from tilesat.models.gemm.tiling import Tiling
+from tilesat.models.notes import Macs
+from tilesat.models.pieces import pieces
+from tilesat.models.timing import FRACTAL_BYTES
 
 
 def counters(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
@@ -23,7 +26,7 @@ def counters(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
         "l0b_bytes": k_bytes * padded_n * rows,
         "l0b_loads": tiles * steps,
         "mmads": tiles * steps,
-        "fractals": padded_m * padded_n * k_bytes // (16 * 512),
+        "fractals": padded_m * padded_n * k_bytes // (16 * FRACTAL_BYTES),
         "out_bytes": geometry.c.size,
         "fixpipes": tiles,
     }
@@ -31,7 +34,12 @@ def counters(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
     return counted | {"busy_cores": min(tiling.cores, tiles)}
 
 
+def macs(geometry: Geometry) -> Macs:
+    problem = geometry.problem
+    results = problem.batch * align(problem.m, 16) * align(problem.n, 16)
+    return Macs(problem.macs, results * geometry.padded_k)
+
+
 def _padded(size: int, tile: int) -> int:
     """An axis with each of its tiles rounded up to whole fractals."""
-    whole, rest = divmod(size, tile)
-    return whole * align(tile, 16) + align(rest, 16)
+    return sum(count * align(length, 16) for length, count in pieces(size, tile))

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-from tilesat.models.errors import InputError
+from tilesat.models.chip import Chip
 from tilesat.models.expr import Num, align, ceil_div, minimum, round_up
+from tilesat.models.gemm.admission import require_positive_sizes
 from tilesat.models.gemm.transfers import Access
 from tilesat.models.problem import Gemm, dtype_bytes
-
-ACCUMULATOR_BYTES = 4
-_BLOCK_BYTES = 32
+from tilesat.models.units import BLOCK_BYTES, block_channels
 
 
 class Matrix(NamedTuple):
@@ -44,13 +43,11 @@ class Matrix(NamedTuple):
         return Access(size, instructions, rows, element * row, element * self.pitch)
 
 
-class Geometry:
-    """Raises InputError for a size below 1."""
+class Product:
+    """What holds on any chip, so that `calibrate` can vary it. Raises for a size below 1."""
 
     def __init__(self, problem: Gemm) -> None:
-        for key in ("m", "n", "k", "batch"):
-            if (size := getattr(problem, key)) < 1:
-                raise InputError("non-positive-size", f"{key} is {size}; it must be at least 1")
+        require_positive_sizes(problem)
         self.problem = problem
         self.element_bytes = element = dtype_bytes(problem.dtype)
         self.is_plain_float32 = problem.dtype == "float32" and not problem.hf32
@@ -64,10 +61,16 @@ class Geometry:
         self.footprint = problem.batch * (self.a.size + self.b.size + self.c.size)
         # A float32 fractal is 16 x 8, so turning one over takes two of them.
         only_b_transposed = problem.trans_b and not problem.trans_a
-        block = _BLOCK_BYTES // element
+        block = block_channels(problem.dtype)
         self.k_granule = block if only_b_transposed else max(block, 16)
         self.padded_k = align(problem.k, self.k_granule)
 
     def fractals(self, m: Num, n: Num, k: Num) -> Num:
         """Products of two fractals in m x n x k."""
-        return ceil_div(m, 16) * ceil_div(n, 16) * ceil_div(k * self.element_bytes, _BLOCK_BYTES)
+        return ceil_div(m, 16) * ceil_div(n, 16) * ceil_div(k * self.element_bytes, BLOCK_BYTES)
+
+
+class Geometry(Product):
+    def __init__(self, problem: Gemm, chip: Chip) -> None:
+        super().__init__(problem)
+        self.chip = chip

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from tilesat.models.chip import Chip
 from tilesat.models.expr import Num, any_of, ceil_div, divides, eq
 from tilesat.models.gemm import buffers, rules
-from tilesat.models.gemm.geometry import ACCUMULATOR_BYTES, Geometry
-from tilesat.models.gemm.tiling import A_NAMES, B_NAMES, Tiling, completed, cuts, free_fields, read
+from tilesat.models.gemm.dealing import cuts
+from tilesat.models.gemm.geometry import Geometry
+from tilesat.models.gemm.tiling import A_NAMES, B_NAMES, FREE_FIELDS, Tiling, completed
 from tilesat.models.kernel import Fields
 from tilesat.models.rules import FIELD_RANGE, Check, Rule
+from tilesat.models.units import ACCUMULATOR_BYTES
 
 _LARGEST_FIELD = 2**31 - 1
 _RANGES = {
@@ -21,14 +22,14 @@ _RANGES = {
 
 def range_checks(fields: Fields) -> Iterator[Check]:
     given = completed(fields)
-    for name in (*free_fields(read(given)), "tilingEnable"):
+    for name in (*FREE_FIELDS, "tilingEnable"):
         yield FIELD_RANGE.within(name, given[name], *_RANGES.get(name, (1, _LARGEST_FIELD)))
 
 
-def checks(geometry: Geometry, chip: Chip, tiling: Tiling[Num]) -> Iterator[Check]:
-    yield rules.CORE_COUNT.at_most("usedCoreNum", tiling.cores, chip.cores)
+def checks(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
+    yield rules.CORE_COUNT.at_most("usedCoreNum", tiling.cores, geometry.chip.cores)
     yield rules.L0_GRANULE.multiple("baseK", tiling.step_k, geometry.k_granule)
-    yield from _capacities(geometry, chip, tiling)
+    yield from _capacities(geometry, tiling)
     a, b = tiling.a, tiling.b
     steps = ceil_div(geometry.problem.k, tiling.step_k)
     chunks = ceil_div(steps, a.chunk_steps), ceil_div(steps, b.chunk_steps)
@@ -70,7 +71,8 @@ def _nested(rule: Rule, numbers: str, a: Num, b: Num) -> Check:
     return rule.check(holds, numbers + "; neither divides the other", a=a, b=b)
 
 
-def _capacities(geometry: Geometry, chip: Chip, tiling: Tiling[Num]) -> Iterator[Check]:
+def _capacities(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
+    chip = geometry.chip
     l0a, l0b = (buffers.l0_bytes(geometry, tiling, side) for side in (tiling.a, tiling.b))
     yield rules.L0A_CAPACITY.at_most("the L0A allocation in bytes", l0a, chip.l0a_bytes)
     yield rules.L0B_CAPACITY.at_most("the L0B allocation in bytes", l0b, chip.l0b_bytes)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from tilesat.models.expr import Num, align, cdiv
-from tilesat.models.gemm.geometry import Geometry, Matrix
+from tilesat.models.gemm.geometry import Matrix, Product
 from tilesat.models.gemm.schedule import Schedule, Stream
 from tilesat.models.gemm.spill import Reuse
 from tilesat.models.gemm.transfers import Access
@@ -108,10 +108,10 @@ def grid_schedule(
     """`described` may hold a `layout`, and a `kernel` name, which tells of the Matmul library."""
     tiling: GridTiling = checked("tiling", fields, GridTiling)
     layout: Layout = checked("layout", described.get("layout") or {}, Layout)
-    geometry = Geometry(problem)
+    product = Product(problem)
     a_matrix, b_matrix, c = (
         matrix._replace(row_major=(form or "").upper() == "ND")
-        for matrix, form in ((geometry.a, layout.a), (geometry.b, layout.b), (geometry.c, layout.c))
+        for matrix, form in ((product.a, layout.a), (product.b, layout.b), (product.c, layout.c))
     )
     a = _Side.of(a_matrix, tiling.m_cores, tiling.m_l0, tiling.a_l1_m, tiling.a_l1_k)
     b = _Side.of(b_matrix, tiling.n_cores, tiling.n_l0, tiling.b_l1_n, tiling.b_l1_k)
@@ -122,7 +122,7 @@ def grid_schedule(
 
     def stream(side: _Side, fetch: Access, l1_buffers: int, loads: int, l0_double: Num) -> Stream:
         """`loads` counts how often the whole share goes to L0."""
-        l0_bytes = loads * side.share * geometry.padded_k * geometry.element_bytes
+        l0_bytes = loads * side.share * product.padded_k * product.element_bytes
         l0_loads = loads * side.tiles * tile_steps
         moved = cores * fetch.size
         return Stream(fetch, side.chunk, l1_buffers == 2, l0_bytes, l0_loads, l0_double, moved)
@@ -150,14 +150,14 @@ def grid_schedule(
         tile_steps=tile_steps,
         a=stream(a, a_fetch, tiling.a_l1_buffers, a_loads, tiling.a_l0_buffers == 2),
         b=stream(b, b_fetch, tiling.b_l1_buffers, b_loads, b_l0_hidden),
-        bias_bytes=geometry.bias_bytes * b.share,
+        bias_bytes=product.bias_bytes * b.share,
         bias_loads=problem.bias * b.tiles,
-        fractals=entries * geometry.fractals(a.share, b.share, geometry.padded_k),
-        is_plain_float32=geometry.is_plain_float32,
+        fractals=entries * product.fractals(a.share, b.share, product.padded_k),
+        is_plain_float32=product.is_plain_float32,
         uses_library=str(described.get("kernel")).lower().startswith("matmul"),
         output=output._replace(instructions=tiles),
         output_chip_bytes=problem.batch * c.size,
-        bias_chip_bytes=cores * geometry.bias_bytes * b.share,
+        bias_chip_bytes=cores * product.bias_bytes * b.share,
         l0c_double=tiling.c_l0_buffers == 2,
         reuse=Reuse(others + b_size, others // passes + b_size, (passes - 1) * b_size, reads),
     )

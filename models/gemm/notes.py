@@ -1,13 +1,13 @@
 """What to know before tuning a GEMM: which kernel it reaches, and what the model leaves out."""
 
+from tilesat.models.gemm.counters import macs
 from tilesat.models.gemm.geometry import Geometry
 
 _UNCONVERTED_PITCH_BYTES = 256
 _LONGEST_UNCONVERTED_ROW = 65535
-_SUBSTANTIAL_SHARE = 0.7
 
 
-def notes(geometry: Geometry, useful_share: float) -> list[str]:
+def notes(geometry: Geometry) -> list[str]:
     problem = geometry.problem
     found = [
         "We cannot tell whether a call reaches MatMulV3: CANN chooses between it and MatMulV2 in "
@@ -30,9 +30,9 @@ def notes(geometry: Geometry, useful_share: float) -> list[str]:
             "65,535 elements. CANN usually converts such an operand on the vector cores first, "
             "with any tiling; that is not modelled."
         )
-    if useful_share < _SUBSTANTIAL_SHARE:
+    if (work := macs(geometry)).wastes_much:
         found.append(
-            f"Only {useful_share:.0%} of the cube's work is useful, because m, n and k are padded "
-            "to whole fractals. No tiling changes that."
+            f"Only {work.useful_share:.0%} of the cube's work is useful, because m, n and k are "
+            "padded to whole fractals. No tiling changes that."
         )
     return found

@@ -7,14 +7,14 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from tilesat.models.chip import Chip
 from tilesat.models.expr import Num, align, cdiv
-from tilesat.models.gemm import order, transfers
+from tilesat.models.gemm import transfers
 from tilesat.models.gemm.cost import reuse
-from tilesat.models.gemm.data import Data, Tile
+from tilesat.models.gemm.dealing import Indices, cuts, positions
 from tilesat.models.gemm.geometry import Geometry, Matrix
+from tilesat.models.gemm.replay_data import Data, Tile
 from tilesat.models.gemm.spill import spilled_bytes
-from tilesat.models.gemm.tiling import Side, Tiling, cuts
+from tilesat.models.gemm.tiling import Side, Tiling
 from tilesat.models.gemm.transfers import Access
 from tilesat.models.replay.core import CUBE, FIX, MTE1, MTE2, Core, Program, Ring
 from tilesat.models.replay.memory import require_at_most, require_multiple
@@ -25,13 +25,13 @@ from tilesat.models.timing import Link, Pipe, Timing
 _WALKED_TILES = 512
 
 
-def replay(geometry: Geometry, chip: Chip, tiling: Tiling[int], mode: ReplayMode) -> Replay:
-    data = Data(geometry, chip, tiling) if mode.data else None
-    walk = _Walk(geometry, chip, tiling, mode._replace(counters=mode.data), data)
+def replay(geometry: Geometry, tiling: Tiling[int], mode: ReplayMode) -> Replay:
+    data = Data(geometry, tiling) if mode.data else None
+    walk = _Walk(geometry, tiling, mode._replace(counters=mode.data), data)
     done = walk.core.execute(walk.programs())
     counters = done.counters
     if mode.counters and not mode.data:
-        counting = _Walk(geometry, chip, tiling, ReplayMode())
+        counting = _Walk(geometry, tiling, ReplayMode())
         counters = counting.core.execute([counting.every_tile]).counters
     timing, calls = walk.timing, geometry.problem.batch
     core_cycles = calls * done.cycles + (calls - 1) * timing.launch_cycles
@@ -53,21 +53,16 @@ class _Walk:
     with the longer chunk is fetched first, and instructions are timed on whole fractals."""
 
     def __init__(
-        self,
-        geometry: Geometry,
-        chip: Chip,
-        tiling: Tiling[int],
-        mode: ReplayMode,
-        data: Data | None = None,
+        self, geometry: Geometry, tiling: Tiling[int], mode: ReplayMode, data: Data | None = None
     ) -> None:
         self.geometry, self.tiling, self.data = geometry, tiling, data
         self.rows, self.columns = cuts(geometry.problem, tiling)
         self.tiles = self.rows.tiles * self.columns.tiles
         self.steps = cdiv(geometry.problem.k, tiling.step_k)
         self.busy_cores = min(tiling.cores, self.tiles)
-        self._require_walkable(chip)
-        self.timing = timing = Timing(chip, self.busy_cores)
-        self.core = core = Core(mode, chip.step_floor_cycles)
+        self._require_walkable()
+        self.timing = timing = Timing(geometry.chip, self.busy_cores)
+        self.core = core = Core(mode, geometry.chip.step_floor_cycles)
 
         def operand(name: str, matrix: Matrix, side: Side[int], to_l0: Link) -> _Operand:
             ring = Ring(core, 2 if side.l1_double else 1)
@@ -84,8 +79,8 @@ class _Walk:
         if geometry.problem.bias:
             self.l1_bias, self.bias_table = Ring(core, 1), Ring(core, 1)
 
-    def _require_walkable(self, chip: Chip) -> None:
-        require_at_most("usedCoreNum", self.tiling.cores, chip.cores)
+    def _require_walkable(self) -> None:
+        require_at_most("usedCoreNum", self.tiling.cores, self.geometry.chip.cores)
         shorter, longer = sorted((self.tiling.a.chunk_steps, self.tiling.b.chunk_steps))
         require_multiple("the larger of stepKa and stepKb", longer, shorter)
         if min(self.rows.last_group_tiles, self.columns.last_group_tiles) < 1:
@@ -95,9 +90,7 @@ class _Walk:
         """One for each core; with data, for each product of the batch too."""
         cores = self.tiling.cores
         turns = np.arange(self.tiles if self.data else min(self.tiles, _WALKED_TILES * cores))
-        rows, columns = order.positions(
-            turns, self.rows, self.columns, cores, self.tiling.tile_order
-        )
+        rows, columns = positions(turns, self.rows, self.columns, cores, self.tiling.tile_order)
         places = np.stack([rows, columns], axis=1)
         entries = range(self.geometry.problem.batch if self.data else 1)
         return [
@@ -105,7 +98,7 @@ class _Walk:
             for entry, core in product(entries, range(self.busy_cores))
         ]
 
-    def _one_core(self, entry: int, count: int, places: order.Indices) -> None:
+    def _one_core(self, entry: int, count: int, places: Indices) -> None:
         operands = (self.geometry.a.access(1, 1, 1), self.geometry.b.access(1, 1, 1))
         self._spend("odd pitch", MTE2, transfers.start_cycles(self.timing, *operands))
         at_edge = places == (self.rows.tiles - 1, self.columns.tiles - 1)

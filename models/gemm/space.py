@@ -6,19 +6,20 @@ from dataclasses import replace
 from tilesat.models.chip import Chip
 from tilesat.models.expr import Num, align, cdiv, ceil_div, eq, implies, limits, maximum, where
 from tilesat.models.gemm import buffers
-from tilesat.models.gemm.geometry import ACCUMULATOR_BYTES, Geometry
+from tilesat.models.gemm.geometry import Geometry
 from tilesat.models.gemm.tiling import A_NAMES, B_NAMES, SIDE_FIELDS, Side, Tiling
 from tilesat.models.limits import MOST_GEMM_SIZE
 from tilesat.models.space import Space
 from tilesat.models.timing import Timing
+from tilesat.models.units import ACCUMULATOR_BYTES
 
 _Pair = tuple[Num, Num]
 _DIGIT = 1024
 _CHUNK_FIELDS = SIDE_FIELDS["chunk_steps"] + SIDE_FIELDS["depth"]
 
 
-def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
-    problem = geometry.problem
+def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
+    problem, chip = geometry.problem, geometry.chip
     thinnest = geometry.element_bytes * geometry.k_granule
     widest = chip.l0c_bytes // (16 * ACCUMULATOR_BYTES)
     base_m, tile_m = _sizes(space, A_NAMES, problem.m, min(chip.l0a_bytes // thinnest, widest))
@@ -27,13 +28,13 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
     cores = _cores(space, chip, tiles[0] * tiles[1])
     l0_slots = _l0_slots(space)
     l1_double = space.flag("two slots of A"), space.flag("two slots of B")
-    step_k = _step_k(geometry, chip, space)
-    chunk_steps = _chunk_steps(geometry, chip, space, step_k)
-    groups, group_tiles = _groups(geometry, chip, space, tiles)
+    step_k = _step_k(geometry, space)
+    chunk_steps = _chunk_steps(geometry, space, step_k)
+    groups, group_tiles = _groups(geometry, space, tiles)
     if any(map(space.least, _CHUNK_FIELDS)):
         # Otherwise the screen would learn last that the chunks asked for do not fit.
         space.decide_first(base_m, base_n, *chunk_steps, *l1_double)
-    elif _waits_for_hbm(geometry, chip):
+    elif _waits_for_hbm(geometry):
         space.decide_first(base_m, base_n, cores, *groups)
 
     def side(i: int, names: Mapping[str, str], base: Num, tile: Num) -> Side[Num]:
@@ -65,9 +66,9 @@ def declare(geometry: Geometry, chip: Chip, space: Space) -> Tiling[Num]:
     return replace(tiling, l0c_slots=space.choose("dbL0C", (1, 2)))
 
 
-def _waits_for_hbm(geometry: Geometry, chip: Chip) -> bool:
+def _waits_for_hbm(geometry: Geometry) -> bool:
     """Roughly: reading each tensor once takes longer than the products."""
-    problem = geometry.problem
+    problem, chip = geometry.problem, geometry.chip
     fractals = problem.batch * geometry.fractals(problem.m, problem.n, problem.k)
     return bool(geometry.footprint * chip.cores > fractals * Timing(chip, 1).hbm_rate)
 
@@ -104,15 +105,16 @@ def _l0_slots(space: Space) -> _Pair:
     return slots, space.choose("dbL0B", (1, 2)) if _any_limited(space, "l0_slots") else slots
 
 
-def _step_k(geometry: Geometry, chip: Chip, space: Space) -> Num:
+def _step_k(geometry: Geometry, space: Space) -> Num:
+    chip = geometry.chip
     room = min(chip.l0a_bytes, chip.l0b_bytes) // (16 * geometry.element_bytes)
     useful = align(max(geometry.padded_k, space.least("baseK")), geometry.k_granule)
     return space.multiples("baseK", geometry.k_granule, min(useful, room))
 
 
-def _chunk_steps(geometry: Geometry, chip: Chip, space: Space, step_k: Num) -> _Pair:
+def _chunk_steps(geometry: Geometry, space: Space, step_k: Num) -> _Pair:
     """stepKa and stepKb, as the smaller one and the whole number that gives the other."""
-    k, room = geometry.problem.k, chip.l1_bytes // (16 * 16 * geometry.element_bytes)
+    k, room = geometry.problem.k, geometry.chip.l1_bytes // (16 * 16 * geometry.element_bytes)
     asked = min(max(map(space.least, _CHUNK_FIELDS)), room)
     most = min(max(cdiv(k, geometry.k_granule), asked), room)
     b_is_longer = space.flag("B's chunk is longer")
@@ -126,9 +128,9 @@ def _chunk_steps(geometry: Geometry, chip: Chip, space: Space, step_k: Num) -> _
     return shorter * where(b_is_longer, 1, ratio), shorter * where(b_is_longer, ratio, 1)
 
 
-def _groups(geometry: Geometry, chip: Chip, space: Space, tiles: _Pair) -> tuple[_Pair, _Pair]:
+def _groups(geometry: Geometry, space: Space, tiles: _Pair) -> tuple[_Pair, _Pair]:
     """How many groups there are on each axis, and how many tiles each has."""
-    fits_l2 = geometry.footprint <= Timing(chip, 1).usable_l2_bytes
+    fits_l2 = geometry.footprint <= Timing(geometry.chip, 1).usable_l2_bytes
     if fits_l2 and not _any_limited(space, "groups", "group_tiles"):
         return (1, 1), tiles
     most = [limits(count)[1] for count in tiles]

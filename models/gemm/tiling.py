@@ -1,16 +1,14 @@
 """MatMulV3's fields, and their translation to and from CANN's names."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar, cast
+from typing import Generic
 
 from tilesat.models.chip import RESERVED_BYTES
 from tilesat.models.errors import not_covered
-from tilesat.models.expr import Num, all_of, ceil_div, maximum, where
+from tilesat.models.expr import Num, all_of
+from tilesat.models.fields import N, Names, fields_from, members_from
+from tilesat.models.gemm.geometry import Geometry
 from tilesat.models.kernel import Fields, require_fields
-from tilesat.models.problem import Gemm
-
-N = TypeVar("N", bound=Num, covariant=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,13 +62,17 @@ SIDE_FIELDS = {
     "group_tiles": ("l2MTileBlock", "l2NTileBlock"),
 }
 _OTHER_FIELDS = {
-    "cores": "usedCoreNum",
-    "step_k": "baseK",
-    "l0c_slots": "dbL0C",
-    "iterate_order": "iterateOrder",
-    "tile_order": "l2IterateOrder",
+    "usedCoreNum": "cores",
+    "baseK": "step_k",
+    "dbL0C": "l0c_slots",
+    "iterateOrder": "iterate_order",
+    "l2IterateOrder": "tile_order",
 }
 A_NAMES, B_NAMES = ({m: names[side] for m, names in SIDE_FIELDS.items()} for side in (0, 1))
+_A_FIELDS, _B_FIELDS = ({names[side]: m for m, names in SIDE_FIELDS.items()} for side in (0, 1))
+FREE_FIELDS = (*_OTHER_FIELDS, *_A_FIELDS, *_B_FIELDS)
+UNREAD_FIELDS = ("tilingEnable",)
+"""Both values that pass `read` pick this kernel."""
 
 # In the order of a bank entry.
 _STRUCT = (
@@ -87,14 +89,12 @@ _DEFAULTS = {
 
 
 def free_fields(tiling: Tiling[N]) -> dict[str, N]:
-    fields = {name: getattr(tiling, member) for member, name in _OTHER_FIELDS.items()}
-    for side, names in ((tiling.a, A_NAMES), (tiling.b, B_NAMES)):
-        fields |= {name: getattr(side, member) for member, name in names.items()}
-    return fields
+    sides = fields_from(tiling.a, _A_FIELDS) | fields_from(tiling.b, _B_FIELDS)
+    return fields_from(tiling, _OTHER_FIELDS) | sides
 
 
-def all_fields(problem: Gemm, tiling: Tiling[int]) -> dict[str, int]:
-    fields = free_fields(tiling) | {"singleCoreK": problem.k, "tilingEnable": 0}
+def all_fields(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
+    fields = free_fields(tiling) | {"singleCoreK": geometry.problem.k, "tilingEnable": 0}
     return {name: fields[name] for name in _STRUCT}
 
 
@@ -113,36 +113,9 @@ def completed(fields: Fields) -> dict[str, int]:
 def read(fields: Fields) -> Tiling[int]:
     given = completed(fields)
 
-    def side(names: Mapping[str, str]) -> Side[int]:
-        members = {member: given[name] for member, name in names.items()}
+    def side(names: Names) -> Side[int]:
+        members = members_from(given, names)
         chunk = members["chunk_steps"] * members["chunk_bases"]
         return Side(l1_double=members["depth"] >= 2 * chunk, **members)
 
-    a, b = side(A_NAMES), side(B_NAMES)
-    return Tiling(a=a, b=b, **{member: given[name] for member, name in _OTHER_FIELDS.items()})
-
-
-@dataclass(frozen=True)
-class Cut(Generic[N]):
-    """How one axis of C falls into tiles and groups. The last group takes whatever remains."""
-
-    tiles: N
-    groups: N
-    group_tiles: N
-    last_group_tiles: N
-
-    @property
-    def largest_group_tiles(self) -> Num:
-        return maximum(self.group_tiles * (self.groups > 1), self.last_group_tiles)
-
-
-def cuts(problem: Gemm, tiling: Tiling[N]) -> tuple[Cut[N], Cut[N]]:
-    """Along M, then along N."""
-    stated = all_of(tiling.a.group_tiles > 0, tiling.b.group_tiles > 0)
-
-    def cut(side: Side[Num], size: int) -> Cut[N]:
-        tiles = ceil_div(size, side.tile)
-        each = where(stated, side.group_tiles, ceil_div(tiles, side.groups))
-        return cast("Cut[N]", Cut(tiles, side.groups, each, tiles - (side.groups - 1) * each))
-
-    return cut(tiling.a, problem.m), cut(tiling.b, problem.n)
+    return Tiling(a=side(_A_FIELDS), b=side(_B_FIELDS), **members_from(given, _OTHER_FIELDS))

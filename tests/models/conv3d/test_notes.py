@@ -1,10 +1,10 @@
 import pytest
 
 from tilesat.models.chip import Chip
-from tilesat.models.conv3d.counters import counters
+from tilesat.models.conv3d.counters import counters, macs
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN, Geometry
 from tilesat.models.conv3d.heuristic import baseline
-from tilesat.models.conv3d.notes import cube_macs, notes, useful_macs
+from tilesat.models.conv3d.notes import notes
 from tilesat.models.conv3d.tiling import read
 from tilesat.models.problem import Conv2d, Conv3d, Slice
 
@@ -92,9 +92,10 @@ def test_caveats():
 def test_cube_work_equals_the_fractals_of_one_core(change):
     geometry = Geometry(LAYER.replace(**change), Chip(cores=1))
     fractals = counters(geometry, read(geometry, baseline(geometry).tiling))["fractals"]
-    assert useful_macs(geometry) < cube_macs(geometry) == fractals * 256 * geometry.block_channels
+    useful, cube = macs(geometry)
+    assert useful < cube == fractals * 256 * geometry.block_channels
 
 
 def test_useful_work_is_that_of_the_slice():
     geometry = Geometry(LAYER.replace(single_core=Slice(32, 4, 256)), Chip())
-    assert useful_macs(geometry) == LAYER.macs // (2 * 2 * 4)
+    assert macs(geometry).useful == LAYER.macs // (2 * 2 * 4)

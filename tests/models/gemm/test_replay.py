@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from gemm_samples import PLAIN, legal_case, small_kernel
 
-from tilesat.models.gemm.order import positions
-from tilesat.models.gemm.tiling import Cut
+from tilesat.models.gemm.dealing import Cut, positions
 from tilesat.models.problem import Gemm
 from tilesat.models.registry import kernel_for
 from tilesat.models.replay.outcome import ReplayFault, ReplayMode

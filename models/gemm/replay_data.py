@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilesat.models.chip import RESERVED_BYTES, Chip
+from tilesat.models.chip import RESERVED_BYTES
 from tilesat.models.expr import align
-from tilesat.models.gemm.geometry import ACCUMULATOR_BYTES, Geometry
+from tilesat.models.gemm.geometry import Geometry
 from tilesat.models.gemm.tiling import Side, Tiling
 from tilesat.models.replay import direct, tensors
 from tilesat.models.replay.memory import Buffer, Memory, Values, require_multiple
+from tilesat.models.units import ACCUMULATOR_BYTES
 
 
 class Tile(NamedTuple):
@@ -67,8 +68,8 @@ def _filled(slot: Buffer, part: tensors.Operand | Values, shape: tuple[int, ...]
 class Data:
     """Global memory and one core's buffers, which every core uses in turn."""
 
-    def __init__(self, geometry: Geometry, chip: Chip, tiling: Tiling[int]) -> None:
-        problem = geometry.problem
+    def __init__(self, geometry: Geometry, tiling: Tiling[int]) -> None:
+        problem, chip = geometry.problem, geometry.chip
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         tensors.require_replayable(A=(batch, m, k), B=(batch, k, n), C=(batch, m, n))
         require_multiple("baseK", tiling.step_k, geometry.k_granule)

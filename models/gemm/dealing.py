@@ -1,13 +1,45 @@
-"""Which core computes which tile of C, and in what order."""
+"""How the tiles of C fall into groups, and which core computes which tile in what order."""
+
+from dataclasses import dataclass
+from typing import Generic, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilesat.models.gemm.tiling import Cut
+from tilesat.models.expr import Num, all_of, ceil_div, maximum, where
+from tilesat.models.fields import N
+from tilesat.models.gemm.tiling import Side, Tiling
+from tilesat.models.problem import Gemm
 
 Indices = NDArray[np.int64]
 
 _DIAGONAL, _ROW_MAJOR = 0, 1
+
+
+@dataclass(frozen=True)
+class Cut(Generic[N]):
+    """How one axis of C falls into tiles and groups. The last group takes whatever remains."""
+
+    tiles: N
+    groups: N
+    group_tiles: N
+    last_group_tiles: N
+
+    @property
+    def largest_group_tiles(self) -> Num:
+        return maximum(self.group_tiles * (self.groups > 1), self.last_group_tiles)
+
+
+def cuts(problem: Gemm, tiling: Tiling[N]) -> tuple[Cut[N], Cut[N]]:
+    """Along M, then along N."""
+    stated = all_of(tiling.a.group_tiles > 0, tiling.b.group_tiles > 0)
+
+    def cut(side: Side[Num], size: int) -> Cut[N]:
+        tiles = ceil_div(size, side.tile)
+        each = where(stated, side.group_tiles, ceil_div(tiles, side.groups))
+        return cast("Cut[N]", Cut(tiles, side.groups, each, tiles - (side.groups - 1) * each))
+
+    return cut(tiling.a, problem.m), cut(tiling.b, problem.n)
 
 
 def positions(
