@@ -107,7 +107,10 @@ def _status_of(words: Sequence[str]) -> int:
         # The writers of files name them.
         name = error.filename or (error.errno in _NO_ROOM and "standard output")
         complain(f"{name}: {error.strerror}" if name else error)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, ImportError) as error:
+        # A compiled library that is loading reports Ctrl-C as the cause of its own failure.
+        if not isinstance(error.__cause__ or error, KeyboardInterrupt):
+            raise
         complain("interrupted")
         return INTERRUPTED
     return BAD_INPUT

@@ -55,7 +55,8 @@ def parse_value(key: str, text: str) -> object:
         if len(sizes := _sizes(key, text)) != len(Slice.__struct_fields__):
             raise _bad(key, text, "is not COUTxDOUTxM")
         return dict(zip(Slice.__struct_fields__, sizes, strict=True))
-    return text.strip()
+    # A flag may hold bytes that are not UTF-8, which no output file could.
+    return text.strip().encode(errors="backslashreplace").decode()
 
 
 def whole_number(key: str, text: str) -> int:

@@ -100,6 +100,12 @@ def test_a_name_stays_text_in_the_terminal(tmp_path, capsys):
     assert (tmp_path / "tilesat_tilings.h").exists()
 
 
+def test_a_name_typed_in_another_encoding_reaches_the_header(tmp_path, capsys):
+    flags = ("--op", "gemm", "--m", 16, "--n", 16, "--k", 16, "--name", "a\udcff")
+    assert run_cli(capsys, "export", *flags, "--format", "cpp", "--out", tmp_path)[0] == 0
+    assert "struct layer_a_udcff " in (tmp_path / "tilesat_tilings.h").read_text()
+
+
 @pytest.mark.parametrize("format", ["bank", "cpp"])
 def test_an_output_that_cannot_be_written_is_one_line(tmp_path, capsys, format):
     source = layer_file(tmp_path, LAYER)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from support import run_cli
 from tilesat.models.errors import InputError
 from tilesat.parallel import ordered_map
 
@@ -117,6 +118,19 @@ def test_a_full_disk_under_standard_output(words):
         done = run(*words, stdout=stdout)
     line = "tilesat: standard output: No space left on device\n"
     assert (done.returncode, done.stderr) == (2, line)
+
+
+def test_ctrl_c_while_a_compiled_library_loads(capsys, monkeypatch):
+    def load(_):
+        # As pybind11 reports it.
+        raise ImportError("initialization failed") from cause
+
+    monkeypatch.setattr("tilesat.cli.main.import_module", load)
+    cause = KeyboardInterrupt()
+    assert run_cli(capsys, "solve") == (130, "", "tilesat: interrupted\n")
+    cause = None
+    with pytest.raises(ImportError):
+        run_cli(capsys, "solve")
 
 
 def test_a_name_that_the_terminal_cannot_show(tmp_path):
