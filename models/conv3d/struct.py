@@ -137,11 +137,14 @@ def _vector_fields(geometry: Geometry, tiling: Tiling[int]) -> dict[str, int]:
     channel_bytes = 8 if bias_bytes == 4 else 10
     channels = tiling.core_cout if resident else tiling.tile_n
     room = geometry.chip.ub_bytes - channel_bytes * channels
-    # Each value of a piece is held as int32 and again in the output's 16 bits.
+    # A row is 16 values, each held as int32 and again in the output's 16 bits.
+    most_rows = max(room // (6 * 16), 16)
+    # CANN's own tiles are never so tall that 16 of their channels overflow the buffer.
+    positions = min(tiling.tile_m, most_rows // 16 * 16)
     blocks = cdiv(tiling.tile_n, 16)
-    pieces = cdiv(blocks, max(room // (6 * tiling.tile_m * 16), 1))
+    pieces = cdiv(blocks, most_rows // positions)
     return {
-        "mUB": tiling.tile_m,
+        "mUB": positions,
         "nUB": 16 * cdiv(blocks, pieces),
         "scaleAndBiasLoadType": 1 if resident else 2,
         "quantType": _PER_CHANNEL_QUANT,
