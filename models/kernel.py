@@ -86,7 +86,7 @@ class Kernel(ABC, Generic[T]):
 
     @abstractmethod
     def checks(self, tiling: T) -> Iterable[Check]:
-        """The rules, in the order in which `verify` lists them."""
+        """The rules on the free fields, for one tiling or for all that the solver may choose."""
 
     def default_limits(self, objective: str) -> Limits:
         """Limits that belong to `objective` for this kernel, unless the user sets any."""
@@ -154,12 +154,13 @@ class Kernel(ABC, Generic[T]):
         if out_of_range := violations(self.range_checks(fields)):
             return out_of_range
         tiling = self.read(fields)
-        broken = violations([*self.checks(tiling), *self.walked_checks(tiling)])
+        derived = self.derived_checks(fields, tiling)
+        broken = violations([*self.checks(tiling), *self.walked_checks(tiling), *derived])
         order = [rule.name for rule in self.rules]
-        broken.sort(key=lambda violation: order.index(violation.rule))
-        return broken + violations(self.derived_checks(fields, tiling))
+        return sorted(broken, key=lambda violation: order.index(violation.rule))
 
     def derived_checks(self, fields: Fields, tiling: T) -> Iterable[Check]:
+        """The checks that need the fields as they were given, not only the free ones."""
         exempt = {*self.free_fields(tiling), *self.unread_fields(tiling)}
         for name, value in self.all_fields(tiling).items():
             if name not in exempt and fields.get(name, value) != value:

@@ -88,3 +88,28 @@ def test_a_wrong_field_is_a_violation_only_if_the_kernel_reads_it(field, bypass,
     fields[field] += 1
     broken = [violation.rule for violation in kernel_for(LAYER).violations(fields)]
     assert broken == (["derived-field"] if is_read else [])
+
+
+@pytest.mark.parametrize(("tile_m", "piece_m"), [(1024, 1024), (2032, 2032), (2048, 2032)])
+def test_a_vector_piece_fits_the_unified_buffer_however_tall_the_tile(tile_m, piece_m):
+    problem = LAYER.replace(dtype="int8", quant_scale=True, bias=True)
+    fields = fields_for(problem, mL0=tile_m, mAL1=tile_m, nL0=16, mDim=1)
+    assert (fields["mUB"], fields["nUB"]) == (piece_m, 16)
+    assert 6 * fields["mUB"] * fields["nUB"] + 8 * fields["singleCoreCo"] <= Chip().ub_bytes
+
+
+def test_a_vector_piece_that_overflows_the_unified_buffer_is_a_violation():
+    kernel = kernel_for(LAYER.replace(cin=32, cout=16, kernel=1, dtype="int8", quant_scale=True))
+    sizes = {"mL0": 2048, "mAL1": 2048, "nL0": 16, "nBL1": 16, "kL0": 32, "kAL1": 32, "kBL1": 32}
+    fields = FREE | sizes | {"pBufferFlag": 0, "mDim": 1}
+    assert kernel.violations(fields) == []
+    assert [v.rule for v in kernel.violations(fields | {"mUB": 2048})] == ["derived-field"]
+
+
+def test_the_rule_on_a_bank_entrys_tails_is_listed_in_its_place():
+    kernel = kernel_for(
+        LAYER.replace(cin=70, cout=120, kernel=1, pad=0, input=(9, 8, 8), bias=True)
+    )
+    sizes = {"mL0": 64, "mAL1": 64, "kL0": 16, "kAL1": 32, "kBL1": 32, "mDim": 1}
+    broken = [violation.rule for violation in kernel.violations(FREE | sizes)]
+    assert broken == ["pointwise-cin", "pointwise-bias"]
