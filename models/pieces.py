@@ -1,6 +1,7 @@
 """Cutting an extent into pieces, in plain integers."""
 
 from collections.abc import Iterator
+from math import isqrt
 
 from tilesat.models.expr import cdiv
 
@@ -17,3 +18,24 @@ def even_cuts(extent: int) -> Iterator[tuple[int, int]]:
     while size > 1:
         parts = cdiv(extent, size - 1)
         yield parts, (size := cdiv(extent, parts))
+
+
+def round_down(extent: int, granule: int) -> int:
+    """As CANN's tilers round: to whole granules, but never to none."""
+    return max(extent // granule, 1) * granule
+
+
+def divisors(number: int) -> list[int]:
+    """Largest first."""
+    small = [n for n in range(1, isqrt(number) + 1) if number % n == 0]
+    return sorted({*small, *(number // n for n in small)}, reverse=True)
+
+
+def largest_divisor(number: int, limit: int) -> int:
+    """Takes about `limit` trials at worst, and the tilers' limits come from a buffer's size."""
+    root = isqrt(number)
+    if limit > root:
+        for cofactor in range(-(-number // limit), root + 1):
+            if number % cofactor == 0:
+                return number // cofactor
+    return next(divisor for divisor in range(min(limit, root), 0, -1) if number % divisor == 0)

@@ -8,6 +8,7 @@ from tilesat.models.backprop_filter.tiling import problem_fields
 from tilesat.models.chip import Chip
 from tilesat.models.expr import align, cdiv
 from tilesat.models.kernel import HeuristicAnswer
+from tilesat.models.pieces import round_down
 from tilesat.models.problem import Convolution
 
 
@@ -35,11 +36,6 @@ def heuristic(problem: Convolution, chip: Chip) -> HeuristicAnswer:
     if not tiler.choose_depths():
         tiler.repair()
     return HeuristicAnswer(tiler.fields())
-
-
-def _round_down(x: int, granule: int) -> int:
-    """Never to 0."""
-    return max(x // granule, 1) * granule
 
 
 def _uint32(x: int) -> int:
@@ -73,8 +69,8 @@ class _Tiler:
         m, n = min(usual_m, self.whole_m), min(usual_n, align(self.whole_n, 16))
         if self.whole_k < usual_k:
             return m, n, self.whole_k
-        by_m = _round_down(usual_k * usual_m // m, self.block)
-        by_n = _round_down(usual_k * usual_n // n, 16)
+        by_m = round_down(usual_k * usual_m // m, self.block)
+        by_n = round_down(usual_k * usual_n // n, 16)
         return m, n, self._in_whole_rows(min(by_m, by_n, self.whole_k))
 
     def _in_whole_rows(self, k: int) -> int:
@@ -115,10 +111,10 @@ class _Tiler:
             self.dy_steps, self.x_steps = min(dy_share, steps), min(x_share, steps)
             if self.mode is _Mode.MK:
                 self.dy_group = min(dy_share // self.dy_steps, cdiv(self.whole_m, self.m))
-                self.dy_steps = _round_down(self.dy_steps, self.x_steps)
+                self.dy_steps = round_down(self.dy_steps, self.x_steps)
             elif self.mode is _Mode.NK:
                 self.x_group = min(x_share // self.x_steps, cdiv(self.whole_n, self.n))
-                self.x_steps = _round_down(self.x_steps, self.dy_steps)
+                self.x_steps = round_down(self.x_steps, self.dy_steps)
             if self._fits(self.k):
                 return True
         return False
@@ -170,7 +166,7 @@ class _Tiler:
         used = sum(_uint32(self.element * x) for x in (self.m * self.k, self._bound(self.k)))
         limits = [
             self.whole_m,
-            _round_down(self.chip.l0c_bytes // (2 * self.element) // self.m, 16),
+            round_down(self.chip.l0c_bytes // (2 * self.element) // self.m, 16),
         ]
         if (spare := self.chip.l1_bytes - used) >= 0:
             limits.append(self.m + 16 * (spare // (16 * self.element * self.k)))
@@ -183,16 +179,16 @@ class _Tiler:
         if self.whole_k < self.k:
             self.k = self.whole_k
             return
-        by_m = _round_down(self.chip.l0a_bytes // 2 // self.element // self.m, 16)
-        by_n = _round_down(self.chip.l0b_bytes // 2 // self.element // self.n, 16)
+        by_m = round_down(self.chip.l0a_bytes // 2 // self.element // self.m, 16)
+        by_n = round_down(self.chip.l0b_bytes // 2 // self.element // self.n, 16)
         self.k = self._in_whole_rows(min(self.k, by_m, by_n))
 
     def _slice(self) -> tuple[int, int, int]:
         """It may exceed the problem."""
         geometry = self.geometry
         m = self.dy_group * self.m
-        n = _round_down(self.x_group * self.n, geometry.taps * self.block)
-        k = _round_down(max(self.dy_steps, self.x_steps) * self.k, geometry.out_width)
+        n = round_down(self.x_group * self.n, geometry.taps * self.block)
+        k = round_down(max(self.dy_steps, self.x_steps) * self.k, geometry.out_width)
         return {
             _Mode.MN: (m, n, self.whole_k),
             _Mode.MK: (m, self.whole_n, k),

@@ -5,7 +5,6 @@ from typing import Any, cast
 
 from tilesat.models.backprop_filter import (
     cost,
-    counters,
     legality,
     loops,
     notes,
@@ -14,6 +13,7 @@ from tilesat.models.backprop_filter import (
     tiling,
 )
 from tilesat.models.backprop_filter.admission import require_runnable
+from tilesat.models.backprop_filter.counters import counters, macs
 from tilesat.models.backprop_filter.dealing import Share
 from tilesat.models.backprop_filter.geometry import Geometry
 from tilesat.models.backprop_filter.heuristic import heuristic
@@ -43,8 +43,8 @@ class BackpropFilterKernel(Kernel[Tiling[Any]]):
     checks = on_geometry(legality.checks)
     walked_checks = on_geometry(legality.walked_checks)
     cost = on_geometry(cost.cost)
-    macs = on_geometry(counters.macs)
-    counters = on_geometry(counters.counters)
+    counters = on_geometry(counters)
+    macs = on_geometry(macs)
     loop_nest = on_geometry(loops.loop_nest)
     replay = on_geometry(replay.replay)
     notes = on_geometry(notes.notes)

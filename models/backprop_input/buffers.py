@@ -7,7 +7,10 @@ from tilesat.models.units import ACCUMULATOR_BYTES
 
 
 class Layout:
-    """Lengths count elements of the reduction; bytes of a memory are of all its buffers."""
+    """Lengths count elements of the reduction.
+
+    An operand's or a tile's bytes are those of one buffer, and a memory's those of all it holds.
+    """
 
     def __init__(self, geometry: Geometry, tiling: Tiling[Num]) -> None:
         element, slab = geometry.element_bytes, geometry.slab_length

@@ -1,7 +1,7 @@
 """CANN's tiler for the input gradient and the transpose. It ignores the platform's sizes."""
 
 from collections.abc import Iterator
-from math import gcd, isqrt
+from math import gcd
 from typing import NamedTuple, cast
 
 from tilesat.models.backprop_input.admission import refusal
@@ -10,7 +10,7 @@ from tilesat.models.backprop_input.tiling import struct_fields
 from tilesat.models.chip import Chip
 from tilesat.models.expr import align, cdiv
 from tilesat.models.kernel import HeuristicAnswer
-from tilesat.models.pieces import even_cuts
+from tilesat.models.pieces import divisors, even_cuts, largest_divisor, round_down
 from tilesat.models.problem import Convolution
 from tilesat.models.units import UINT16
 
@@ -92,7 +92,7 @@ class _Planner:
         return plan if self._fits(plan) else None
 
     def _room(self, capacity: int, other_side: int) -> int:
-        return max(capacity // other_side // self.block, 1) * self.block
+        return round_down(capacity // other_side, self.block)
 
     def _steps_down_from(self, longest: int) -> Iterator[int]:
         return filter(self.geometry.fits_slabs, range(longest, 0, -self.block))
@@ -134,7 +134,7 @@ class _Planner:
         plan = plan._replace(weight_steps=steps, weight_buffers=1)
         if self.geometry.depth.kernel > 1 or not self._fits(plan):
             return None
-        return next(filter(self._fits, (plan.with_steps(n, steps) for n in _divisors(steps))))
+        return next(filter(self._fits, (plan.with_steps(n, steps) for n in divisors(steps))))
 
     def _ladder(self, plan: _Plan) -> _Plan:
         """The longest equal chunks that fit, of at most as many steps as the kernel has area."""
@@ -150,7 +150,7 @@ class _Planner:
         dy, weights = (
             min(max(_L1_BYTES // 2 // size, 1), geometry.slabs) for size in self._slab_bytes(plan)
         )
-        common = next(n for n in _divisors(max(dy, weights)) if n <= min(dy, weights))
+        common = largest_divisor(max(dy, weights), min(dy, weights))
         dy, weights = (common, weights) if dy < weights else (dy, common)
         dy_steps = min(cdiv(dy * geometry.slab_length, plan.step_k), UINT16 // plan.step_k)
         weight_steps = cdiv(weights * geometry.slab_length, plan.step_k)
@@ -201,7 +201,7 @@ def _task_positions(geometry: Geometry, plan: _Plan, cores: int) -> int:
         shares = (rows for parts, rows in even_cuts(height) if parts <= most_parts)
         candidates = filter(spreads_well, shares)
     elif tile_rows < height and geometry.planes % cores == 0:
-        candidates = filter(ends_a_run_of_tiles, _divisors(height))
+        candidates = filter(ends_a_run_of_tiles, divisors(height))
     cached = (n for n in candidates if cores * _task_bytes(geometry, plan, n * row) <= _L2_BYTES)
     return next(cached, tile_rows) * row
 
@@ -212,9 +212,3 @@ def _task_bytes(geometry: Geometry, plan: _Plan, positions: int) -> int:
     dy = rows * geometry.width.dy * taps * geometry.slabs * geometry.block_channels
     others = plan.tile_n * (geometry.reduction * taps + positions + plan.tile_m)
     return geometry.element_bytes * (dy + others)
-
-
-def _divisors(number: int) -> list[int]:
-    """Largest first."""
-    small = [n for n in range(1, isqrt(number) + 1) if number % n == 0]
-    return sorted({*small, *(number // n for n in small)}, reverse=True)

@@ -4,7 +4,6 @@ from typing import Any
 
 from tilesat.models.backprop_input import (
     cost,
-    counters,
     heuristic,
     legality,
     loops,
@@ -14,6 +13,7 @@ from tilesat.models.backprop_input import (
     tiling,
 )
 from tilesat.models.backprop_input.admission import require_runnable
+from tilesat.models.backprop_input.counters import counters, macs
 from tilesat.models.backprop_input.geometry import Geometry
 from tilesat.models.backprop_input.rules import RULES
 from tilesat.models.backprop_input.tiling import Tiling
@@ -38,8 +38,8 @@ class BackpropInputKernel(Kernel[Tiling[Any]]):
     range_checks = staticmethod(legality.range_checks)
     checks = on_geometry(legality.checks)
     cost = on_geometry(cost.cost)
-    macs = on_geometry(counters.macs)
-    counters = on_geometry(counters.counters)
+    counters = on_geometry(counters)
+    macs = on_geometry(macs)
     baseline = on_geometry(heuristic.baseline)
     loop_nest = on_geometry(loops.loop_nest)
     replay = on_geometry(replay.replay)

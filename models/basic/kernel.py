@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tilesat.models.basic import cost, counters, legality, loops, notes, space, tiling
+from tilesat.models.basic import cost, legality, loops, notes, space, tiling
 from tilesat.models.basic.admission import require_runnable
+from tilesat.models.basic.counters import counters, macs
 from tilesat.models.basic.geometry import BasicProblem, Geometry
 from tilesat.models.basic.heuristic import heuristic
 from tilesat.models.basic.rules import RULES
@@ -30,8 +31,8 @@ class BasicKernel(Kernel[Tiling[Any]]):
     range_checks = staticmethod(legality.range_checks)
     checks = on_geometry(legality.checks)
     cost = on_geometry(cost.cost)
-    macs = on_geometry(counters.macs)
-    counters = on_geometry(counters.counters)
+    counters = on_geometry(counters)
+    macs = on_geometry(macs)
     loop_nest = on_geometry(loops.loop_nest)
     notes = on_geometry(notes.notes)
 

@@ -1,8 +1,9 @@
 """The lists of sizes from which CANN's tilers choose. They can be too long to write out."""
 
 from collections.abc import Callable
-from math import isqrt
 from typing import NamedTuple
+
+from tilesat.models.pieces import largest_divisor
 
 
 class Ladder(NamedTuple):
@@ -26,7 +27,7 @@ class Ladder(NamedTuple):
         units = max(limit // self.unit, 1)
         if units >= self.blocks:
             return self.unit * self.blocks * min(units // self.blocks, self.repeats)
-        return self.unit * _largest_divisor(self.blocks, units)
+        return self.unit * largest_divisor(self.blocks, units)
 
     def largest(self, fits: Callable[[int], bool]) -> int:
         """The largest size that fits, or the first if none does. `fits` must be monotone."""
@@ -38,13 +39,3 @@ class Ladder(NamedTuple):
             middle = (low + high) // 2
             low, high = (middle, high) if fits(middle * self.unit) else (low, middle)
         return self.at_most(low * self.unit)
-
-
-def _largest_divisor(number: int, limit: int) -> int:
-    """Takes about `limit` trials at worst, and the tilers' limits come from a buffer's size."""
-    root = isqrt(number)
-    if limit > root:
-        for cofactor in range(-(-number // limit), root + 1):
-            if number % cofactor == 0:
-                return number // cofactor
-    return next(divisor for divisor in range(min(limit, root), 0, -1) if number % divisor == 0)

@@ -6,7 +6,6 @@ from typing import Any
 from tilesat.models.chip import Chip
 from tilesat.models.conv3d import (
     cost,
-    counters,
     heuristic,
     legality,
     legality_instructions,
@@ -18,6 +17,7 @@ from tilesat.models.conv3d import (
     tiling,
 )
 from tilesat.models.conv3d.admission import require_runnable
+from tilesat.models.conv3d.counters import counters, macs
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN, Geometry, Path
 from tilesat.models.conv3d.rules import POINTWISE_CIN, RULES
 from tilesat.models.conv3d.tiling import Tiling
@@ -56,8 +56,8 @@ class Conv3dKernel(Kernel[Tiling[Any]]):
     checks = on_geometry(legality.checks)
     walked_checks = on_geometry(legality_instructions.walked_checks)
     cost = on_geometry(cost.cost)
-    macs = on_geometry(counters.macs)
-    counters = on_geometry(counters.counters)
+    counters = on_geometry(counters)
+    macs = on_geometry(macs)
     baseline = on_geometry(heuristic.baseline)
     loop_nest = on_geometry(loops.loop_nest)
     replay = on_geometry(replay.replay)

@@ -44,7 +44,7 @@ class Matrix(NamedTuple):
 
 
 class Product:
-    """What holds on any chip, so that `calibrate` can vary it. Raises for a size below 1."""
+    """The part that needs no chip, since `calibrate` varies the chip. Refuses a size below 1."""
 
     def __init__(self, problem: Gemm) -> None:
         require_positive_sizes(problem)

@@ -5,8 +5,9 @@ from typing import Any
 
 from tilesat.models.chip import Chip
 from tilesat.models.errors import not_covered
-from tilesat.models.gemm import cost, counters, legality, loops, notes, replay, space, tiling
+from tilesat.models.gemm import cost, legality, loops, notes, replay, space, tiling
 from tilesat.models.gemm.admission import require_runnable
+from tilesat.models.gemm.counters import counters, macs
 from tilesat.models.gemm.geometry import Geometry
 from tilesat.models.gemm.rules import RULES
 from tilesat.models.gemm.tiling import UNREAD_FIELDS, Tiling
@@ -30,8 +31,8 @@ class GemmKernel(Kernel[Tiling[Any]]):
     range_checks = staticmethod(legality.range_checks)
     checks = on_geometry(legality.checks)
     cost = on_geometry(cost.cost)
-    macs = on_geometry(counters.macs)
-    counters = on_geometry(counters.counters)
+    counters = on_geometry(counters)
+    macs = on_geometry(macs)
     loop_nest = on_geometry(loops.loop_nest)
     replay = on_geometry(replay.replay)
     notes = on_geometry(notes.notes)
