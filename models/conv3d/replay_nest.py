@@ -50,6 +50,7 @@ class NestWalker:
         self._core = core
         self._tiles = tiles
         self._cursor = cursor
+        self._inner_depths, self._inner_rows = unpadded(geometry.depth), unpadded(geometry.height)
         self._plan = cache(partial(plan_for, geometry, tiling))
 
     def run(self, work: CoreSlice) -> None:
@@ -60,7 +61,14 @@ class NestWalker:
             self._groups(work)
             self._tiles.end_image()
 
-        self._core.loop(len(work.images), image, lambda _: ("image", work[1:]))
+        self._core.loop(len(work.images), image, lambda _: self._image_kind(work))
+
+    def _image_kind(self, work: CoreSlice) -> Hashable:
+        geometry = self._geometry
+        ends_short = geometry.short_group is not None and work.groups.stop == geometry.merged_groups
+        channels = work.channels if ends_short else len(work.channels)
+        depths, positions = self._depths_kind(work.depths), self._positions_kind(work.positions)
+        return "image", len(work.groups), channels, depths, positions
 
     def _groups(self, work: CoreSlice) -> None:
         geometry, short = self._geometry, self._geometry.short_group
@@ -95,7 +103,7 @@ class NestWalker:
         )
 
     def _depths_kind(self, depths: range) -> Hashable:
-        inner = unpadded(self._geometry.depth)
+        inner = self._inner_depths
         return len(depths) if depths[0] in inner and depths[-1] in inner else depths
 
     def _positions_kind(self, positions: range) -> Hashable:
@@ -103,7 +111,7 @@ class NestWalker:
         if geometry.pointwise:
             return len(positions)
         row = 1 if geometry.hw_mode else geometry.out_width
-        inner = unpadded(geometry.height)
+        inner = self._inner_rows
         if positions[0] // row in inner and positions[-1] // row in inner:
             return len(positions), positions.start % row
         return positions
@@ -155,7 +163,7 @@ class NestWalker:
             len(depths),
             depth,
             lambda index: ("depth", nest, shape(index), positions),
-            breaks=[bool(duties), *_breaks_outside(unpadded(axis), depths, 1)],
+            breaks=[bool(duties), *_breaks_outside(self._inner_depths, depths, 1)],
         )
 
     def _plane(self, positions: range, nest: _Nest, taps: Taps, duties: int) -> None:
@@ -167,7 +175,7 @@ class NestWalker:
         elif size < row:
             self._rows(positions, nest, taps, duties)
         else:
-            inner = unpadded(geometry.height)
+            inner = self._inner_rows
             edges = _breaks_outside(range(inner.start * row, inner.stop * row), positions, size)
             self._m_blocks(positions, nest, taps, duties, row // gcd(row, size), edges)
 
@@ -195,8 +203,7 @@ class NestWalker:
             span = blocks_in(index)
             self._m_blocks(span, nest, taps, 0 if index else duties, breaks=edges)
 
-        inner = unpadded(geometry.height)
-        breaks = [1, len(rows) - 1, *_breaks_outside(inner[:-1], rows, 1)]
+        breaks = [1, len(rows) - 1, *_breaks_outside(self._inner_rows[:-1], rows, 1)]
         self._core.loop(len(rows), one_row, kind, period=pitch // gcd(row, pitch), breaks=breaks)
 
     def _m_blocks(
