@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from tilesat import cache
-from tilesat.assessment import Costing, assess
+from tilesat.assessment import Assessment, Costing, assess
 from tilesat.models.chip import Chip
 from tilesat.models.errors import InputError
 from tilesat.models.kernel import Fields, Kernel
@@ -49,8 +49,10 @@ def solve_record(record: Record, options: Options) -> Solution:
         conflict = explain(kernel, limits_of(kernel, options))
         solution = replace(solution, conflict=conflict.rules, message=conflict.message)
     else:
-        fields = kernel.all_fields(kernel.read(outcome.fields))
-        solution = _compared(replace(solution, bound=outcome.bound), kernel, fields, options)
+        # The search has just judged it in plain integers.
+        tiling = kernel.read(outcome.fields)
+        judged = Assessment(kernel.all_fields(tiling), [], Costing(kernel, tiling))
+        solution = _compared(replace(solution, bound=outcome.bound), judged, options)
     return replace(solution, seconds=time.perf_counter() - started)
 
 
@@ -58,9 +60,8 @@ def compare_record(record: Record, options: Options, given_baseline: Fields | No
     """The record's own tiling in place of the optimum, beside the baseline. Nothing is searched."""
     assert record.tiling is not None
     kernel = kernel_for(record.problem, record.chip, record.target)
-    return _compared(
-        _unsolved(record, kernel, options, given_baseline), kernel, record.tiling, options
-    )
+    solution = _unsolved(record, kernel, options, given_baseline)
+    return _compared(solution, assess(kernel, record.tiling), options)
 
 
 def _unsolved(
@@ -79,15 +80,12 @@ def _unsolved(
     )
 
 
-def _compared(
-    solution: Solution, kernel: Kernel[Any], fields: Fields, options: Options
-) -> Solution:
-    judged = assess(kernel, fields)
+def _compared(solution: Solution, judged: Assessment, options: Options) -> Solution:
     solution = replace(solution, ours=judged)
     ours, theirs = solution.costing, solution.baseline_costing
     if ours is None or theirs is None or not judged.legal or solution.interrupted:
         return solution
-    if options.replay and kernel.has_replay:
+    if options.replay and ours.kernel.has_replay:
         solution = replace(solution, second_opinion=_second_opinion(ours, theirs))
     if options.sensitivity:
         solution = replace(solution, sensitivity=sensitivity(ours, theirs, solution.target))

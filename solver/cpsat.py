@@ -69,7 +69,13 @@ class CpSatModel:
         self.model.add_bool_or([self._literal(condition)]).only_enforce_if(only_if)
 
     def _literal(self, condition: Num) -> Term:
-        return self.term(condition) if isinstance(condition, Expr) else bool(condition)
+        term = self.term(condition)
+        return bool(term) if isinstance(term, int) else term
+
+    def _add(self, relation: Term) -> None:
+        """Between pinned terms, a relation is already true or false."""
+        if relation is not True:
+            self.model.add(relation)
 
     def term(self, x: Num) -> Term:
         if not isinstance(x, Expr):
@@ -87,7 +93,7 @@ class CpSatModel:
     def _variable(self, node: Expr) -> Term:
         low, high = self._range(node)
         if low == high:
-            return self.model.new_constant(low)
+            return low
         return self.model.new_bool_var("") if node.is_truth else self._integer(low, high)
 
     def _integer(self, low: int, high: int) -> Term:
@@ -101,16 +107,17 @@ class CpSatModel:
         if node.op in IMPLIED_OPS or node.op == "number":
             return self.term(node.args[0])
         if node.op == "not":
-            return ~self.term(node.args[0])
-        args = [self.term(arg) for arg in node.args]
+            literal = self.term(node.args[0])
+            return 1 - literal if isinstance(literal, int) else ~literal
+        args = list(map(self.term, node.args))
         model, result, a, b = self.model, self._variable(node), args[-2], args[-1]
         match node.op:
             case "add":
-                model.add(result == a + b)
+                self._add(result == a + b)
             case "sub":
-                model.add(result == a - b)
+                self._add(result == a - b)
             case "mul" if isinstance(b, int):
-                model.add(result == self._factor(node.args[0], b) * b)
+                self._add(result == self._factor(node.args[0], b) * b)
             case "mul":
                 model.add_multiplication_equality(result, a, b)
             case "floor_div" | "ceil_div" | "mod":
@@ -139,7 +146,7 @@ class CpSatModel:
 
     def _factor(self, x: Num, multiplier: int) -> Term:
         """`x`, confined so that its multiple cannot overflow a linear constraint."""
-        (low, high), most = self._range(x), _LARGEST_TERM // abs(multiplier)
+        (low, high), most = self._range(x), _LARGEST_TERM // max(abs(multiplier), 1)
         if -most <= low and high <= most:
             return self.term(x)
         confined = self._integer(-most, most)
@@ -151,7 +158,7 @@ class CpSatModel:
     ) -> None:
         certain, possible = self._range(truth)
         if certain == possible:
-            self.model.add(if_true() if certain else if_false())
+            self._add(if_true() if certain else if_false())
         else:
             self.model.add(if_true()).only_enforce_if(literal)
             self.model.add(if_false()).only_enforce_if(~literal)
@@ -203,7 +210,7 @@ class CpSatModel:
         result = self._variable(table)
         step = flat[1] - flat[0] if len(flat) > 1 else 0
         if all(b - a == step for a, b in pairwise(flat)):
-            self.model.add(result == flat[0] + step * index)
+            self._add(result == (flat[0] + step * index if step else flat[0]))
         else:
             self.model.add_element(index, flat, result)
         return result
@@ -239,8 +246,18 @@ class CpSatModel:
 
     def _run_once(self, deadline: float) -> tuple[Any, bool]:
         self.solver.parameters.max_time_in_seconds = max(deadline - time.monotonic(), 0)
+        if all(len(options) == 1 for options in self._options):
+            status, interrupted = self.solver.solve(self.model), False
+        else:
+            status, interrupted = self._solve_in_thread()
+        if status == cp_model.MODEL_INVALID:
+            cause = self.model.validate().splitlines()[:1]
+            raise InputError("too-large", f"CP-SAT cannot hold this problem: {' '.join(cause)}")
+        return status, interrupted
+
+    def _solve_in_thread(self) -> tuple[Any, bool]:
+        """So that Ctrl-C still reaches Python. Also returns whether it did."""
         interrupted = False
-        # In a thread, so that Ctrl-C still reaches Python.
         with ThreadPoolExecutor(1) as executor:
             running = executor.submit(self.solver.solve, self.model)
             while not running.done():
@@ -252,7 +269,4 @@ class CpSatModel:
                     continue
                 except KeyboardInterrupt:
                     interrupted = True
-        if running.result() == cp_model.MODEL_INVALID:
-            cause = self.model.validate().splitlines()[:1]
-            raise InputError("too-large", f"CP-SAT cannot hold this problem: {' '.join(cause)}")
         return running.result(), interrupted
