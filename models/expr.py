@@ -29,6 +29,8 @@ class Variable:
     position: int
     size: int
     ordered: bool
+    runs: NDArray[np.intp] | None = None
+    """The first options of runs within which the model changes little, if it has such runs."""
 
 
 class Expr:
@@ -275,6 +277,8 @@ def gcd(a: Num, b: Num) -> Num:
 
 
 def _smaller(a: Num, b: Num) -> Num:
+    if isinstance(a, int) and isinstance(b, int):
+        return a if a <= b else b
     (a_low, a_high), (b_low, b_high) = limits(a), limits(b)
     if a_high <= b_low or a is b:
         return a
@@ -284,6 +288,8 @@ def _smaller(a: Num, b: Num) -> Num:
 
 
 def _larger(a: Num, b: Num) -> Num:
+    if isinstance(a, int) and isinstance(b, int):
+        return a if a >= b else b
     (a_low, a_high), (b_low, b_high) = limits(a), limits(b)
     if a_low >= b_high or a is b:
         return a
@@ -408,8 +414,11 @@ def tabulate(function: Callable[..., Any], *args: Num) -> Num:
     def column(arg: Num) -> list[int]:
         if not isinstance(arg, Table):
             return [arg] * math.prod(shape)  # type: ignore[list-item]
-        spread = arg.values.reshape([v.size if v in arg.variables else 1 for v in variables])
-        return list(np.broadcast_to(spread, shape).ravel().tolist())
+        values = arg.values
+        if len(arg.variables) < len(variables):
+            values = values.reshape([v.size if v in arg.variables else 1 for v in variables])
+            values = np.broadcast_to(values, shape)
+        return list(values.ravel().tolist())
 
     rows = list(zip(*map(column, args), strict=True))
     results = {row: function(*row) for row in set(rows)}

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilesat.models.expr import Expr, Num, Pool, Variable
 
@@ -28,28 +29,47 @@ class Space:
         self._limits = limits or {}
         self._prune = prune
         self._first: list[Variable] = []
+        self._other_firsts: list[list[Variable]] = []
 
     @property
     def decision_order(self) -> list[Variable]:
-        return list(dict.fromkeys([*self._first, *self.variables]))
+        return [*self._first, *(v for v in self.variables if v not in self._first)]
+
+    @property
+    def other_orders(self) -> list[list[Variable]]:
+        rest = self.decision_order
+        return [[*first, *(v for v in rest if v not in first)] for first in self._other_firsts]
 
     def decide_first(self, *terms: Num) -> None:
         """Put the variables of these terms ahead of the others, which keep their order."""
-        for term in terms:
-            if isinstance(term, Expr):
-                self._first += [v for v in self.variables if term.depends >> v.position & 1]
+        self._first += self._variables_of(terms)
+
+    def also_try(self, *terms: Num) -> None:
+        """Another beginning of the order, for the problems on which the screen drags on.
+
+        A variable that is named twice is narrowed to a run of its options first, and chosen later.
+        """
+        self._other_firsts.append(self._variables_of(terms))
+
+    def _variables_of(self, terms: Sequence[Num]) -> list[Variable]:
+        masks = [term.depends for term in terms if isinstance(term, Expr)]
+        return [v for mask in masks for v in self.variables if mask >> v.position & 1]
 
     def minds(self, measure: str) -> bool:
         """Whether the measure is minimised or limited, so that it should be bounded early."""
         return measure == self.objective or self.is_limited(measure)
 
-    def choose(self, name: str, values: Sequence[int]) -> Num:
-        """A variable over ascending `values`, of which there must be at least one."""
+    def choose(self, name: str, values: Sequence[int], cutting: int | None = None) -> Num:
+        """A variable over ascending `values`, of which there must be at least one.
+
+        If they are sizes for `cutting` a length, the screen may settle the number of pieces first.
+        """
         if isinstance(values, range):
             column = np.arange(values.start, values.stop, values.step)
         else:
             column = np.array(values)
-        return self.pool.table(self._variable(name, len(column), ordered=True), column)
+        runs = None if cutting is None else np.flatnonzero(np.diff(-cutting // column, prepend=0))
+        return self.pool.table(self._variable(name, len(column), True, runs), column)
 
     def multiples(self, name: str, granule: int, most: int) -> Num:
         """A variable over the multiples of `granule` up to `most`, and always the first."""
@@ -63,10 +83,12 @@ class Space:
         variables = self._variable(name, len(rows), ordered=False)
         return tuple(self.pool.table(variables, column) for column in np.array(rows).T)
 
-    def _variable(self, name: str, size: int, ordered: bool) -> list[Variable]:
+    def _variable(
+        self, name: str, size: int, ordered: bool, runs: NDArray[np.intp] | None = None
+    ) -> list[Variable]:
         if size == 1:
             return []
-        self.variables.append(Variable(name, len(self.variables), size, ordered))
+        self.variables.append(Variable(name, len(self.variables), size, ordered, runs))
         return self.variables[-1:]
 
     def require(self, condition: Num) -> None:

@@ -14,11 +14,12 @@ from tilesat.models.expr import Expr, limits
 
 Array = Any  # a NumPy array or scalar
 LOW, HIGH = 0, 1
+_ZERO, _ONE = np.array(0.0), np.array(1.0)
 
 Operand = tuple[int, int]
 """An argument's position and the end of its interval."""
 Recipe = tuple[Callable[..., Array], tuple[Operand, ...]]
-"""How to compute one end of an interval."""
+"""How to compute one end of an interval. It names every argument that the exact value needs."""
 
 
 def _floor_div(a: Array, b: Array) -> Array:
@@ -80,7 +81,7 @@ def _corners(exact: Callable[..., Array], pick: np.ufunc) -> Recipe:
 
 def _either(pick: np.ufunc) -> Callable[..., Array]:
     def end(certain: Array, possible: Array, then: Array, otherwise: Array) -> Array:
-        if certain is np.False_ and possible is np.True_:
+        if not certain.ndim and not possible.ndim and possible and not certain:
             return pick(then, otherwise)
         if certain is not possible:
             otherwise = np.where(possible, pick(then, otherwise), otherwise)
@@ -89,18 +90,12 @@ def _either(pick: np.ufunc) -> Callable[..., Array]:
     return end
 
 
-def _modulo_end(otherwise: Callable[[Array], Array]) -> Recipe:
-    """A remainder is known only in the boxes that pin both operands."""
+def _least_remainder(a_low: Array, a_high: Array, b_low: Array, b_high: Array) -> Array:
+    return np.maximum(a_low - np.floor(a_high / b_low) * b_high, _ZERO)
 
-    def end(a_low: Array, a_high: Array, b_low: Array, b_high: Array) -> Array:
-        pinned = a_low is a_high or a_low == a_high
-        if b_low is not b_high:
-            pinned = pinned & (b_low == b_high)
-        if not np.count_nonzero(pinned):
-            return otherwise(b_high)
-        return np.where(pinned, _modulo(a_low, b_low), otherwise(b_high))
 
-    return end, _BOTH_ENDS
+def _greatest_remainder(a_low: Array, a_high: Array, b_low: Array, b_high: Array) -> Array:
+    return np.minimum(a_high - np.floor(a_low / b_high) * b_low, b_high - _ONE)
 
 
 def _surely_equal(a_low: Array, a_high: Array, b_low: Array, b_high: Array) -> Array:
@@ -132,9 +127,9 @@ _ENDS: dict[str, tuple[Recipe, Recipe]] = {
     **{op: _monotone(op, False, True) for op in ("le", "lt")},
     "not": _monotone("not", False),
     "number": _monotone("number", True),
-    "mod": (_modulo_end(lambda _: np.float64(0)), _modulo_end(lambda divisor: divisor - 1)),
+    "mod": ((_least_remainder, _BOTH_ENDS), (_greatest_remainder, _BOTH_ENDS)),
     "eq": ((_surely_equal, _BOTH_ENDS), (_maybe_equal, _BOTH_ENDS)),
-    "gcd": ((lambda *_: np.float64(1), ((0, LOW), (1, LOW))), (np.minimum, ((0, HIGH), (1, HIGH)))),
+    "gcd": ((lambda *_: _ONE, ((0, LOW), (1, LOW))), (np.minimum, ((0, HIGH), (1, HIGH)))),
     "where": (
         (_either(np.minimum), ((0, LOW), (0, HIGH), (1, LOW), (2, LOW))),
         (_either(np.maximum), ((0, LOW), (0, HIGH), (1, HIGH), (2, HIGH))),
@@ -143,8 +138,11 @@ _ENDS: dict[str, tuple[Recipe, Recipe]] = {
     "at_most": ((_first, ((0, LOW),)), (_lowered, ((0, LOW), (0, HIGH), (1, HIGH)))),
 }
 _SIGNED_ENDS = {
-    op: (_corners(EXACT[op], np.minimum), _corners(EXACT[op], np.maximum))
-    for op in ("mul", "floor_div", "ceil_div")
+    **{
+        op: (_corners(EXACT[op], np.minimum), _corners(EXACT[op], np.maximum))
+        for op in ("mul", "floor_div", "ceil_div")
+    },
+    "mod": ((lambda *_: _ZERO, _BOTH_ENDS), (lambda *ends: ends[-1] - _ONE, _BOTH_ENDS)),
 }
 
 

@@ -5,6 +5,7 @@ so that whole runs of its options can be dropped at once. Short ones share a run
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,14 @@ Boxes = NDArray[np.int32]
 """A row for each variable and a column for each box, holding the number of the run."""
 
 _LONGEST_SINGLE_RUNG = 160
-_WIDEST_SHARED_RUNG = 64
 _RUN_GROWTH = 1.25
 _COARSE_GROWTH = 1.6
 _RUN_PARTS = 48
+
+
+def picked(boxes: Boxes, columns: NDArray[np.intp]) -> Boxes:
+    """Each box lies together in memory, so that it is moved by one short copy."""
+    return boxes.T.take(columns, axis=0).T
 
 
 class Stage(NamedTuple):
@@ -41,6 +46,31 @@ class _Cut(NamedTuple):
     children: NDArray[np.intp]
 
 
+@dataclass(frozen=True, slots=True)
+class Brood:
+    """The children of some boxes, as a grid with a column for each parent.
+
+    What they share with their parent or with their row is stored, and so computed, only once.
+    """
+
+    parents: Boxes
+    new_runs: dict[int, NDArray[np.intp]]
+    """By variable position, for those that are cut."""
+    exists: NDArray[np.bool_]
+    """The grid. A parent with few children leaves the end of its column empty."""
+
+    def __getitem__(self, position: int) -> NDArray[np.integer]:
+        return self.new_runs[position] if position in self.new_runs else self.parents[position]
+
+    def select(self, which: NDArray[np.bool_]) -> tuple[Boxes, NDArray[np.intp]]:
+        """The children at these places of the grid, and the column of each one's parent."""
+        columns, rows = np.divmod(np.flatnonzero(which.T), len(which))
+        boxes = picked(self.parents, columns)
+        for position, runs in self.new_runs.items():
+            boxes[position] = runs[rows, 0 if runs.shape[1] == 1 else columns]
+        return boxes, columns
+
+
 class Rung(NamedTuple):
     """The step from one stage to the next."""
 
@@ -52,16 +82,27 @@ class Rung(NamedTuple):
         """A bit for each variable that is cut."""
         return sum({1 << cut.position for cut in self.cuts})
 
+    def brood(self, boxes: Boxes) -> Brood:
+        runs = [boxes[cut.position] if len(cut.children) > 1 else [0] for cut in self.cuts]
+        counts = [cut.children[run] for cut, run in zip(self.cuts, runs, strict=True)]
+        rows = np.indices([count.max(initial=0) for count in counts]).reshape(len(counts), -1, 1)
+        exists = np.ones((rows.shape[1], boxes.shape[1]), np.bool_)
+        new_runs = {}
+        for cut, run, count, row in zip(self.cuts, runs, counts, rows, strict=True):
+            new_runs[cut.position] = row
+            if len(cut.children) > 1:
+                exists &= row < count
+                new_runs[cut.position] = cut.first_child[run] + np.minimum(row, count - 1)
+        return Brood(boxes, new_runs, exists)
+
     def refine(self, boxes: Boxes) -> tuple[Boxes, NDArray[np.intp]]:
-        """The children of `boxes`, and the column of each one's parent."""
-        parents = np.arange(boxes.shape[1])
-        for position, first_child, children in self.cuts:
-            runs = boxes[position]
-            counts = children[runs]
-            offsets = first_child[runs] - (counts.cumsum() - counts)
-            boxes, parents = boxes.repeat(counts, axis=1), parents.repeat(counts)
-            boxes[position] = offsets.repeat(counts) + np.arange(len(parents))
-        return boxes, parents
+        """All the children of `boxes`, and the column of each one's parent."""
+        brood = self.brood(boxes)
+        return brood.select(brood.exists)
+
+
+def _lengths(starts: NDArray[np.intp], end: int) -> NDArray[np.intp]:
+    return np.concatenate((starts[1:], (end,))) - starts
 
 
 def _partitions(variable: Variable, coarse_first: bool) -> list[NDArray[np.intp]]:
@@ -71,9 +112,9 @@ def _partitions(variable: Variable, coarse_first: bool) -> list[NDArray[np.intp]
         return [np.arange(size)]
     growth = _COARSE_GROWTH if coarse_first else _RUN_GROWTH
     powers = growth ** np.arange(np.log(size) / np.log(growth))
-    cuts = [np.unique(powers.astype(np.intp)) - 1]
+    cuts = [np.unique(powers.astype(np.intp)) - 1 if variable.runs is None else variable.runs]
     while len(cuts[-1]) < size:
-        lengths = np.diff(cuts[-1], append=size)
+        lengths = _lengths(cuts[-1], size)
         parts = cuts[-1][:, None] + lengths[:, None] * np.arange(_RUN_PARTS) // _RUN_PARTS
         cuts.append(np.unique(parts))
     return cuts
@@ -82,8 +123,10 @@ def _partitions(variable: Variable, coarse_first: bool) -> list[NDArray[np.intp]
 class Ladder:
     """`stages[i + 1]` follows from `stages[i]` by `rungs[i]`. In the last, boxes are tilings."""
 
-    def __init__(self, order: Sequence[Variable]) -> None:
+    def __init__(self, order: Sequence[Variable], widest_shared_rung: int = 64) -> None:
         """A variable that is named twice is cut coarsely at first, and finished the second time."""
+        self._widest_shared_rung = widest_shared_rung
+        self.order = order
         self.variables = sorted(set(order), key=lambda variable: variable.position)
         count, whole = len(self.variables), np.zeros(1, np.intp)
         self.stages = [Stage((whole,) * count, 0, 2**count - 1)]
@@ -98,11 +141,11 @@ class Ladder:
     def _climb(self, variable: Variable, starts: NDArray[np.intp]) -> None:
         position, (previous, touched, undecided) = variable.position, self.stages[-1]
         first_child = starts.searchsorted(previous[position])
-        cut = _Cut(position, first_child, np.diff(first_child, append=len(starts)))
+        cut = _Cut(position, first_child, _lengths(first_child, len(starts)))
         rung = Rung((cut,), len(starts) / len(first_child))
         if self.rungs and not self.rungs[-1].variables & undecided:
             last = self.rungs[-1]
-            if last.fanout * rung.fanout <= _WIDEST_SHARED_RUNG:
+            if last.fanout * rung.fanout <= self._widest_shared_rung:
                 rung = Rung((*last.cuts, cut), last.fanout * rung.fanout)
                 del self.rungs[-1], self.stages[-1]
         self.rungs.append(rung)
@@ -121,5 +164,5 @@ class Ladder:
             self.variables, self.stages[level].starts, boxes, strict=True
         ):
             present = np.bincount(runs, minlength=len(starts)) > 0
-            masks.append(present.repeat(np.diff(starts, append=variable.size)))
+            masks.append(present.repeat(_lengths(starts, variable.size)))
         return masks

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tilesat.models.expr import Expr, Num
 from tilesat.solver.arithmetic import Array
-from tilesat.solver.boxes import Boxes
+from tilesat.solver.boxes import Boxes, picked
 from tilesat.solver.formulation import Formulation
 from tilesat.solver.ordering import OrderSearch
 from tilesat.solver.sieve import Sieve
@@ -27,7 +27,7 @@ _WIDEST = 64_000
 # Bounding costs about as much for one box as for this many, so smaller sets are refined unbounded.
 _WORTH_BOUNDING = 2000
 # After this many boxes, a problem is hard enough to look for a better order of its variables.
-_PATIENCE = 400_000
+_PATIENCE, _PATIENCE_AGAIN = 60_000, 300_000
 _MOST_WAITING = 200_000
 
 
@@ -44,7 +44,7 @@ class _Pile(NamedTuple):
 
     def select(self, which: Array) -> "_Pile":
         index = which.nonzero()[0] if which.dtype == np.bool_ else which
-        return _Pile(self.boxes.take(index, axis=1), self.bounds[index])
+        return _Pile(picked(self.boxes, index), self.bounds[index])
 
     @property
     def size(self) -> int:
@@ -63,8 +63,11 @@ def _best(piles: Sequence[_Pile], count: int) -> tuple[_Pile, list[_Pile]]:
     pile = _joined(piles)
     if pile.size <= count:
         return pile, []
-    ranking = pile.bounds.argsort(kind="stable")
-    return pile.select(ranking[:count]), [pile.select(ranking[count:])]
+    # Of those tied for the last places the first are taken, however NumPy partitions.
+    worst = np.partition(pile.bounds, count - 1)[count - 1]
+    chosen = pile.bounds < worst
+    chosen[np.flatnonzero(pile.bounds == worst)[: count - np.count_nonzero(chosen)]] = True
+    return pile.select(chosen), [pile.select(~chosen)]
 
 
 class Screen:
@@ -119,15 +122,17 @@ class Screen:
 
     def run(self, deadline: float, most_boxes: float = math.inf) -> None:
         """Sweep until done. While that drags on, start afresh whenever a far better order shows."""
-        orders, patience, begun_at = OrderSearch(self), _PATIENCE, 0
+        space = self.model.space
+        orders = OrderSearch(self, [space.decision_order, *space.other_orders])
+        patience, begun_at = _PATIENCE, 0
         while not self.finished and self.boxes_bounded < most_boxes and time.monotonic() < deadline:
             self.sweep()
             if self.boxes_bounded > patience and not self.finished:
                 done = self.boxes_bounded - begun_at
-                if sieve := orders.better(self.sieve, done, 0.75 * patience, deadline):
+                if sieve := orders.better(self.sieve, done, self.boxes_bounded, deadline):
                     self._begin(sieve)
                     begun_at = self.boxes_bounded
-                patience = 2 * self.boxes_bounded
+                patience = 2 * self.boxes_bounded + _PATIENCE_AGAIN
 
     def sweep(self) -> None:
         for level in range(self.sieve.last):
@@ -171,7 +176,8 @@ class Screen:
                 children = children.select(liked)
         if children.size:
             # Where the rules leave little choice, a new bound is hardly worth its price.
-            as_good = not rough and not is_last and children.size <= _FEW_CHILDREN * parents.size
+            few = self._scouting and children.size <= _FEW_CHILDREN * parents.size
+            as_good = few and not rough and not is_last
             (self._bounded if as_good else self._rough)[level + 1].append(children)
 
     def _with_bounds(self, level: int, pile: _Pile) -> list[_Pile]:

@@ -11,17 +11,18 @@ from tilesat.models.expr import Expr, Num, Variable
 from tilesat.solver.arithmetic import HIGH, LOW, Array
 from tilesat.solver.boxes import Boxes, Ladder
 from tilesat.solver.formulation import Formulation
-from tilesat.solver.intervals import Evaluator, Goal, Program
+from tilesat.solver.intervals import Evaluator, Goal
+from tilesat.solver.program import Program
 
 # Arrays of this length stay in cache.
-_BATCH = 8192
+_BATCH, _BROOD = 8192, 32_768
+_WORTH_SLIMMING, _SAMPLE = 6000, 257
 
 
-def _all_true(truths: Sequence[Array], size: int) -> NDArray[np.bool_]:
-    result = np.ones(size, np.bool_)
+def _keep_true(mask: NDArray[np.bool_], truths: Sequence[Array]) -> NDArray[np.bool_]:
     for truth in truths:
-        np.logical_and(result, truth, out=result)
-    return result
+        np.logical_and(mask, truth, out=mask)
+    return mask
 
 
 class Sieve:
@@ -37,35 +38,38 @@ class Sieve:
         self._fields = dict(enumerate(model.fields, len(goals)))
         goals += [(field, LOW) for field in model.fields.values()]
         self.evaluator = Evaluator(model.space.pool, goals)
-        self._climb_in(model.space.decision_order)
+        self._climb(Ladder(model.space.decision_order))
 
-    def _climb_in(self, order: Sequence[Variable]) -> None:
-        self.order = order
-        self.ladder = Ladder(order)
-        self.last = len(self.ladder.rungs)
+    def _climb(self, ladder: Ladder) -> None:
+        self.ladder = ladder
+        self.last = len(ladder.rungs)
         self._programs: dict[tuple[str, int], Program] = {}
 
     def reordered(self, order: Sequence[Variable]) -> Self:
+        """For a hard problem, so on short rungs: they take more passes, over far fewer boxes."""
         other = copy(self)
-        other._climb_in(order)
+        other._climb(Ladder(order, widest_shared_rung=8))
         return other
 
     def children(self, level: int, boxes: Boxes) -> tuple[Boxes, NDArray[np.intp]]:
         """The children that may be legal, and the column of each one's parent."""
-        children, parents = self.ladder.rungs[level].refine(boxes)
-        legal = self._may_meet("rules", self._rules, level + 1, children)
-        if legal is None:
-            return children, parents
-        columns = legal.nonzero()[0]
-        return children.take(columns, axis=1), parents[columns]
+        rung, rules = self.ladder.rungs[level], self._ready("rules", self._rules, level + 1)
+        size = max(int(_BROOD / rung.fanout), 1)
+        if boxes.shape[1] <= size:
+            brood = rung.brood(boxes)
+            return brood.select(_keep_true(brood.exists, rules.run(brood)))
+        starts = range(0, boxes.shape[1], size)
+        batches = [self.children(level, boxes[:, start : start + size]) for start in starts]
+        parents = [columns + start for (_, columns), start in zip(batches, starts, strict=True)]
+        return np.concatenate([batch[0] for batch in batches], axis=1), np.concatenate(parents)
 
     def preferred(self, level: int, boxes: Boxes) -> NDArray[np.bool_] | None:
         """Which boxes follow the rules of thumb; None if the last rung touches none of them."""
-        return self._may_meet("preferences", self._preferences, level, boxes)
+        if liked := self._ready("preferences", self._preferences, level).run(boxes):
+            return _keep_true(np.ones(boxes.shape[1], np.bool_), liked)
+        return None
 
-    def _may_meet(
-        self, kind: str, conditions: Mapping[int, Expr], level: int, boxes: Boxes
-    ) -> NDArray[np.bool_] | None:
+    def _ready(self, kind: str, conditions: Mapping[int, Expr], level: int) -> Program:
         """Only the conditions whose last variable was just cut are looked at."""
         if (kind, level) not in self._programs:
             cut, stage = self.ladder.rungs[level - 1].variables, self.ladder.stages[level]
@@ -75,8 +79,7 @@ class Sieve:
                 if c.depends & cut and not c.depends & ~stage.touched
             )
             self._programs[kind, level] = self.evaluator.program(stage, ready)
-        program = self._programs[kind, level]
-        return _all_true(program.run(boxes), boxes.shape[1]) if program.results else None
+        return self._programs[kind, level]
 
     def bounds(self, level: int, boxes: Boxes) -> NDArray[np.float64]:
         """A lower bound on the objective in each box; infinite where a rule is sure to break."""
@@ -84,11 +87,14 @@ class Sieve:
             stage = self.ladder.stages[level]
             pending = (i for i, c in self._rules.items() if c.depends & ~stage.touched)
             self._programs["bounds", level] = self.evaluator.program(stage, [0, *pending])
-        bounds = np.full(boxes.shape[1], np.inf)
-        for start in range(0, len(bounds), _BATCH):
-            batch = slice(start, start + _BATCH)
-            low, *possible = self._programs["bounds", level].run(boxes[:, batch])
-            np.copyto(bounds[batch], low, where=_all_true(possible, len(bounds[batch])))
+        program, count = self._programs["bounds", level], boxes.shape[1]
+        if count >= _WORTH_SLIMMING and level < self.last:
+            program = program.slimmed(boxes[:, np.arange(_SAMPLE) * count // _SAMPLE])
+        bounds = np.full(count, np.inf)
+        for start in range(0, count, _BATCH):
+            batch = bounds[start : start + _BATCH]
+            low, *possible = program.run(boxes[:, start : start + _BATCH])
+            np.copyto(batch, low, where=_keep_true(np.ones(len(batch), np.bool_), possible))
         return bounds
 
     def fields(self, tilings: Boxes) -> Iterator[dict[str, int]]:

@@ -171,7 +171,7 @@ def test_a_new_order_of_the_variables_keeps_the_optimum(monkeypatch):
     expected = tilesat.solve(layer).cycles
     begin, orders = Screen._begin, []
     monkeypatch.setattr(
-        Screen, "_begin", lambda *both: orders.append(both[1].order) or begin(*both)
+        Screen, "_begin", lambda *both: orders.append(both[1].ladder.order) or begin(*both)
     )
     monkeypatch.setattr(Space, "decision_order", property(lambda space: space.variables[::-1]))
     monkeypatch.setattr("tilesat.solver.screen._PATIENCE", 50_000)

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from tilesat.models.backprop_filter.geometry import RESULT_BYTES, Geometry
 from tilesat.models.backprop_filter.nest import Nest
+from tilesat.models.backprop_filter.orders import choose_orders
 from tilesat.models.backprop_filter.tiling import CORES_FIELD, Tiling
 from tilesat.models.expr import (
     Num,
     align,
-    all_of,
     any_of,
     cdiv,
     ceil_div,
@@ -20,7 +20,6 @@ from tilesat.models.expr import (
     eq,
     implied,
     implies,
-    limits,
     maximum,
     minimum,
     round_up,
@@ -29,8 +28,6 @@ from tilesat.models.space import Space
 
 # With no more lengths to choose from, the rows that a chunk of x wastes are best known at once.
 _FEW_CHUNK_LENGTHS = 32
-# Beyond so many rows and multiply-adds, the exact height of a slice is chosen last.
-_TALL, _HUGE = 64, 2**42
 
 
 def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
@@ -38,7 +35,7 @@ def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
     cramped = longest < min(geometry.positions, _FEW_CHUNK_LENGTHS * geometry.block_channels)
     by_length = (cramped or space.minds("traffic")) and not space.is_limited("stepKb")
     tiling = _variables(geometry, space, longest, by_length)
-    tiling = _ordered(geometry, space, tiling, cramped)
+    choose_orders(geometry, space, tiling, cramped)
     if space.may_prune() and not any(space.least(name) for name in ("baseM", "baseN", "baseK")):
         tiling = _with_implied_sizes(geometry, space, tiling)
     tiling = _with_x_chunk(geometry, space, tiling, by_length)
@@ -72,11 +69,13 @@ def _variables(geometry: Geometry, space: Space, longest: int, by_length: bool) 
     held_columns = min(columns, chip.l1_bytes // geometry.row_bytes * geometry.taps * block)
     dy_positions = min(geometry.positions, chip.l1_bytes // (16 * element))
 
-    def size(name: str, granule: int, most: int) -> Num:
+    def size(name: str, granule: int, most: int, is_slice: bool = False) -> Num:
         """A user may also ask for one that is larger than any useful one."""
         options = range(granule, max(align(most, granule), granule) + 1, granule)
         least = align(space.least(name), granule)
-        return space.choose(name, [least] if least > options[-1] else options)
+        return space.choose(
+            name, [least] if least > options[-1] else options, most if is_slice else None
+        )
 
     l0a_slots = l0b_slots = 1 + space.flag("L0 ping-pong")
     if space.is_limited("al0Pbuffer") or space.is_limited("bl0Pbuffer"):
@@ -87,56 +86,23 @@ def _variables(geometry: Geometry, space: Space, longest: int, by_length: bool) 
         l0c_slots=1 + space.flag("two L0C slots"),
         tile_m=size("baseM", 16, min(geometry.padded_cout, widest)),
         tile_n=size("baseN", 16, min(columns, widest)),
-        slice_rows=size("singleCoreHo", 1, geometry.out_height),
+        slice_rows=size("singleCoreHo", 1, geometry.out_height, is_slice=True),
         cores=size(CORES_FIELD, 1, chip.cores),
-        slice_cout=size("singleCoreCout", block, geometry.padded_cout),
-        slice_cin=size("singleCoreCin", block, geometry.padded_cin),
+        slice_cout=size("singleCoreCout", block, geometry.padded_cout, is_slice=True),
+        slice_cin=size("singleCoreCin", block, geometry.padded_cin, is_slice=True),
         step_k=size("baseK", block, min(geometry.positions, deepest)),
         x_is_outer=space.flag("x is outer"),
         dy_resident=space.flag("dy resident"),
         x_resident=space.flag("x resident"),
         dy_slots=1 + space.flag("two dy slots"),
         x_slots=1 + space.flag("two x slots"),
+        x_group=size("stepN", 1, cdiv(held_columns, 16)),
+        dy_group=size("stepM", 1, cdiv(geometry.padded_cout, 16)),
         x_steps=0 if by_length else size("stepKb", 1, cdiv(longest, block)),
         x_chunk=space.multiples("x chunk", block, align(longest, block)) if by_length else 0,
         dy_steps=size("stepKa", 1, cdiv(dy_positions, block)),
-        x_group=size("stepN", 1, cdiv(held_columns, 16)),
-        dy_group=size("stepM", 1, cdiv(geometry.padded_cout, 16)),
         x_slot_elements=0,
     )
-
-
-def _ordered(geometry: Geometry, space: Space, tiling: Tiling[Num], cramped: bool) -> Tiling[Num]:
-    """Decide first what the objective depends on most."""
-    reuse = tiling.x_is_outer, tiling.dy_resident, tiling.x_resident
-    tile = tiling.tile_m, tiling.tile_n
-    if space.minds("traffic"):
-        space.decide_first(*reuse, tiling.dy_slots, tiling.x_slots, *tile, tiling.slice_cin)
-        space.decide_first(tiling.slice_rows, tiling.x_group, tiling.x_chunk, tiling.slice_cout)
-        space.decide_first(tiling.l0a_slots, tiling.l0c_slots, tiling.step_k, tiling.x_steps)
-        space.decide_first(tiling.dy_group, tiling.dy_steps)
-    elif cramped:
-        space.decide_first(tiling.x_slots, tiling.x_resident, tiling.x_chunk, tiling.slice_rows)
-    elif geometry.positions <= geometry.block_channels:
-        # With one step to a tile, nearly all the time goes into writing the result.
-        space.decide_first(tiling.l0c_slots, *tile, tiling.slice_rows, tiling.cores)
-        space.decide_first(tiling.slice_cin, tiling.slice_cout)
-    elif geometry.out_height >= _TALL and geometry.cube_macs >= _HUGE:
-        # Hundreds of heights cost almost the same, so only their octave is chosen early.
-        octaves = [2**power for power in range(geometry.out_height.bit_length())]
-        least = space.choose("octave of singleCoreHo", octaves)
-        rows = minimum(tiling.slice_rows, geometry.out_height)
-        space.require(all_of(least <= rows, rows < 2 * least))
-        space.decide_first(tiling.l0a_slots, tiling.l0c_slots, *tile, least, tiling.cores)
-        space.decide_first(tiling.slice_cin, tiling.step_k, *reuse, tiling.dy_slots, tiling.x_slots)
-        space.decide_first(tiling.x_group, tiling.x_steps, tiling.dy_group, tiling.dy_steps)
-        return replace(tiling, slice_rows=_within_octave(tiling.slice_rows, least, geometry))
-    return tiling
-
-
-def _within_octave(rows: Num, least: Num, geometry: Geometry) -> Num:
-    oversized = limits(rows)[1] > geometry.out_height
-    return implied(rows, at_least=least, at_most=None if oversized else 2 * least - 1)
 
 
 def _with_implied_sizes(geometry: Geometry, space: Space, tiling: Tiling[Num]) -> Tiling[Num]:

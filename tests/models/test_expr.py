@@ -64,10 +64,9 @@ def built(seed):
 
 
 @pytest.mark.parametrize("seed", range(150))
-def test_intervals_enclose_the_values_and_end_exact(seed, monkeypatch):
-    monkeypatch.setattr("tilesat.solver.boxes._WIDEST_SHARED_RUNG", 1)
+def test_intervals_enclose_the_values_and_end_exact(seed):
     space, _, node, expected = built(seed)
-    ladder = Ladder(space.variables)
+    ladder = Ladder(space.variables, widest_shared_rung=1)
     evaluator = Evaluator(space.pool, [(node, LOW), (node, HIGH)])
     boxes = ladder.root()
     for level in range(len(ladder.stages)):
@@ -79,6 +78,38 @@ def test_intervals_enclose_the_values_and_end_exact(seed, monkeypatch):
             boxes, _ = ladder.rungs[level].refine(boxes)
     assert (low == expected).all()
     assert (high == expected).all()
+    for end in (LOW, HIGH):
+        (alone,) = Evaluator(space.pool, [(node, end)]).program(ladder.stages[-1]).run(boxes)
+        assert (alone == expected).all()
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_a_program_slimmed_for_one_box_still_encloses_the_others(seed):
+    space, _, node, expected = built(seed)
+    ladder = Ladder(space.variables, widest_shared_rung=1)
+    evaluator = Evaluator(space.pool, [(node, LOW), (node, HIGH)])
+    boxes = ladder.root()
+    for rung, stage in zip(ladder.rungs, ladder.stages[1:], strict=True):
+        boxes, _ = rung.refine(boxes)
+        whole, sample = evaluator.program(stage), boxes[:, [seed % boxes.shape[1]]]
+        slim = whole.slimmed(sample)
+        low, high = slim.run(boxes)
+        within = expected.reshape(boxes.shape[1], -1)
+        assert (low <= within.min(axis=1)).all()
+        assert (high >= within.max(axis=1)).all()
+        assert (slim.table(sample) == whole.table(sample)).all()
+    assert (low == expected).all()
+
+
+def test_slimming_drops_a_term_that_never_decides():
+    space = Space()
+    size, other = space.choose("size", range(1, 100)), space.choose("other", range(1, 100))
+    goal = e.maximum(size * 10, size * size // 200 + other)
+    ladder = Ladder(space.variables)
+    boxes, _ = ladder.rungs[0].refine(ladder.root())
+    whole = Evaluator(space.pool, [(goal, LOW)]).program(ladder.stages[1])
+    calls = [step[0] for step in whole.slimmed(boxes).steps if step[0]]
+    assert calls == [np.multiply, np.maximum]
 
 
 @pytest.mark.parametrize("seed", range(80))
