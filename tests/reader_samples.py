@@ -46,6 +46,12 @@ single_core = { cout = 16, dout = 1, m = 64 }
 """
 
 
+def layer_file(folder, *records):
+    path = folder / "layers.jsonl"
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
 def profile_row(kernel, time, inputs, output):
     """Each tensor is its shape, its format and, unless it is FLOAT16, its type."""
     cells = [f"node_{kernel}", kernel, str(time), "NO"]

@@ -1,7 +1,7 @@
-import json
 import shlex
 
 import pytest
+from reader_samples import layer_file
 
 import tilesat
 from support import json_lines, run_cli
@@ -9,12 +9,6 @@ from tilesat.formats.read import read_records
 from tilesat.models.registry import kernel_for
 
 LAYER = {"batch": 16, "cin": 32, "cout": 64, "input": [2, 7, 7], "kernel": 3, "pad": 1}
-
-
-def layer_file(folder, *records):
-    path = folder / "layers.jsonl"
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
-    return path
 
 
 def save_network(path):

@@ -8,6 +8,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+from reader_samples import layer_file
 
 from support import run_cli
 from tilesat.models.errors import InputError
@@ -21,12 +22,6 @@ ENDLESS["kernel"] = 3
 HANG_SECONDS = 120
 
 needs_two_cores = pytest.mark.skipif(os.cpu_count() < 2, reason="--jobs is capped at the cores")
-
-
-def write(tmp_path, *records):
-    path = tmp_path / "layers.jsonl"
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
-    return path
 
 
 @contextmanager
@@ -48,7 +43,7 @@ def run(*words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **more):
 @pytest.fixture
 def endless_jobs(tmp_path):
     """A command that prints a line for a bad record, with two workers in jobs that do not end."""
-    path = write(tmp_path, {"cin": 1}, ENDLESS, ENDLESS, ENDLESS)
+    path = layer_file(tmp_path, {"cin": 1}, ENDLESS, ENDLESS, ENDLESS)
     return ["solve", path, "--json", "--jobs", "2", "--no-screen", "--time-limit", "600"]
 
 
@@ -86,7 +81,7 @@ def test_a_lost_worker_is_an_error_with_a_reason():
 def test_a_damaged_cache_is_told_once_and_left_as_it_is(tmp_path):
     (cache := tmp_path / "cache" / "answers.sqlite").parent.mkdir()
     cache.write_text("not a database")
-    done = run("solve", write(tmp_path, *[SMALL] * 4), "--json", "--jobs", "2")
+    done = run("solve", layer_file(tmp_path, *[SMALL] * 4), "--json", "--jobs", "2")
     assert (done.returncode, done.stdout.count('"status": "optimal"')) == (0, 4)
     [line] = done.stderr.splitlines()
     assert line.startswith(f"tilesat: {cache}: the cache is not used")
@@ -102,7 +97,7 @@ def test_a_closed_pipe_is_quiet(flags):
 
 def test_a_closed_pipe_does_not_cost_the_report(tmp_path):
     with closed_pipe() as stdout:
-        done = run("solve", write(tmp_path, SMALL), "--report", stdout=stdout, cwd=tmp_path)
+        done = run("solve", layer_file(tmp_path, SMALL), "--report", stdout=stdout, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (141, "tilesat: wrote report.html\n")
 
 
@@ -134,6 +129,6 @@ def test_ctrl_c_while_a_compiled_library_loads(capsys, monkeypatch):
 
 
 def test_a_name_that_the_terminal_cannot_show(tmp_path):
-    path = write(tmp_path, SMALL | {"name": "\u5377"})
+    path = layer_file(tmp_path, SMALL | {"name": "\u5377"})
     done = run("heuristic", path, env=os.environ | {"PYTHONIOENCODING": "latin-1"})
     assert (done.returncode, done.stdout.partition(":")[0]) == (0, "\\u5377")

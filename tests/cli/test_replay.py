@@ -2,6 +2,7 @@ import json
 from itertools import groupby, pairwise
 
 import pytest
+from reader_samples import layer_file
 
 import tilesat
 from support import json_lines, run_cli
@@ -20,8 +21,7 @@ def given(**changes):
 @pytest.fixture
 def replay(capsys, tmp_path):
     def run(records, *flags):
-        path = tmp_path / "layers.jsonl"
-        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        path = layer_file(tmp_path, *records)
         status, out, err = run_cli(capsys, "replay", path, *flags)
         return status, json_lines(out) if "--json" in flags else out, err
 

@@ -5,17 +5,12 @@ import sys
 import time
 
 import pytest
+from reader_samples import layer_file
 
 from support import json_lines, run_cli, shared_file
 
 LAYER = ("--cin", 128, "--cout", 128, "--input", "9x64x64", "--kernel", 3, "--pad", 1)
 SMALL = {"cin": 32, "cout": 32, "input": [4, 16, 16], "kernel": 3, "pad": 1}
-
-
-def write(tmp_path, *records):
-    path = tmp_path / "layers.jsonl"
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
-    return path
 
 
 def solved(capsys, *words):
@@ -48,7 +43,7 @@ def test_one_layer_is_shown_beside_canns(capsys):
 
 def test_a_file_is_ranked_by_time_saved(capsys, tmp_path):
     big = {"cin": 128, "cout": 128, "input": [9, 64, 64], "kernel": 3, "pad": 1}
-    path = write(tmp_path, big | {"name": "rare"}, big | {"name": "common", "count": 9})
+    path = layer_file(tmp_path, big | {"name": "rare"}, big | {"name": "common", "count": 9})
     _, out, _ = run_cli(capsys, "solve", path)
     assert out.index("common") < out.index("rare") < out.index("Total:")
 
@@ -62,7 +57,9 @@ def test_bad_records_get_a_line_each_and_the_run_goes_on(capsys, tmp_path):
         "too-large": {"batch": 10**12},
         "not-covered": {"op": "conv3d_backprop_filter", "groups": 2},
     }
-    status, lines = solved(capsys, write(tmp_path, *(SMALL | f for f in faults.values()), SMALL))
+    status, lines = solved(
+        capsys, layer_file(tmp_path, *(SMALL | f for f in faults.values()), SMALL)
+    )
     assert status == 2
     assert [line.get("reason") for line in lines] == [*faults, None]
     assert all("seconds" in line for line in lines)
@@ -77,8 +74,10 @@ def test_the_output_of_solve_verifies_with_no_gap(capsys, tmp_path):
         SMALL | {"kernel": 1, "pad": 0, "cin": 24},
         {"op": "gemm", "m": 300, "n": 200, "k": 100},
     ]
-    _, lines = solved(capsys, write(tmp_path, *records), "--training")
-    status, out, _ = run_cli(capsys, "verify", write(tmp_path, *lines), "--json", "--max-gap", 0)
+    _, lines = solved(capsys, layer_file(tmp_path, *records), "--training")
+    status, out, _ = run_cli(
+        capsys, "verify", layer_file(tmp_path, *lines), "--json", "--max-gap", 0
+    )
     assert status == 0
     assert [(line["legal"], line["gap"]) for line in json_lines(out)] == [(True, 0)] * 11
 
@@ -86,8 +85,8 @@ def test_the_output_of_solve_verifies_with_no_gap(capsys, tmp_path):
 def test_verify_finds_gaps_and_broken_rules(capsys, tmp_path):
     assert run_cli(capsys, "verify", *LAYER)[0] == 0
     assert run_cli(capsys, "verify", *LAYER, "--max-gap", 0.1)[0] == 1
-    _, [line] = solved(capsys, write(tmp_path, SMALL))
-    path = write(tmp_path, line | {"tiling": line["tiling"] | {"mDim": 25}})
+    _, [line] = solved(capsys, layer_file(tmp_path, SMALL))
+    path = layer_file(tmp_path, line | {"tiling": line["tiling"] | {"mDim": 25}})
     status, out, _ = run_cli(capsys, "verify", path, "--no-solve")
     assert status == 1
     assert "core-count" in out
@@ -172,7 +171,7 @@ def test_names_stay_text_in_the_terminal(capsys, tmp_path):
         [SMALL | {"name": name}, SMALL | {"name": name, "cin": 0}, SMALL],
     ):
         for command in ("solve", "verify", "heuristic"):
-            _, out, err = run_cli(capsys, command, write(tmp_path, *records))
+            _, out, err = run_cli(capsys, command, layer_file(tmp_path, *records))
             assert "\x1b" not in out + err
             assert "[red]x[/red]\\x1b[2J\\n:smile:" in out
 
