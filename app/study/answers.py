@@ -42,7 +42,9 @@ def answer(question: Record, options: Options) -> Answer:
 
 
 def refusal(bad: BadRecord) -> Answer:
-    line = replace(bad, problem=None).to_json() | {"seconds": 0.0}
+    line = replace(bad, problem=None).to_json()
+    # The message names a file, whose name need not be valid Unicode.
+    line |= {"message": line["message"].encode(errors="backslashreplace").decode(), "seconds": 0.0}
     return Answer(msgspec.Raw(msgspec.json.encode(line)), summarise(bad))
 
 

@@ -70,6 +70,15 @@ def test_bad_points_are_rows_and_the_run_goes_on(study, out, capsys):
     assert "9 points: 1 proved optimal, 1 with no legal tiling, 7 invalid" in printed
 
 
+def test_a_bad_layer_in_a_folder_whose_name_is_not_unicode_is_a_row(tmp_path, out):
+    home = tmp_path / os.fsdecode(b"caf\xe9")
+    home.mkdir()
+    (home / "layers.jsonl").write_text('{"cin": 1}')
+    (home / "study.toml").write_text('workload = "layers.jsonl"')
+    (point,) = run_study(home / "study.toml", out).points
+    assert "layers.jsonl:1: conv3d needs cout" in point.to_json()["message"]
+
+
 def test_an_infeasible_point_is_a_finding(study, out, capsys):
     assert run_cli(capsys, "study", study('"chip.l0c_bytes" = [64]'), "--out", out)[0] == 1
 
