@@ -2,7 +2,7 @@
 
 from tilesat.assessment import Costing
 from tilesat.display.text import duration, whose
-from tilesat.results import TRUSTED_SPEEDUP, Solution
+from tilesat.results import TRUSTED_SPEEDUP, Solution, Verdict
 
 _WORK = {
     "MTE2": "fetching from global memory",
@@ -41,6 +41,13 @@ def advice(solution: Solution) -> str:
     if speedup < TRUSTED_SPEEDUP:
         return f"No gain to trust: {speedup - 1:.1%} on one layer is within the model's error."
     return f"{speedup:.2f}x as fast as {rival}, mostly from {_cause(ours, theirs)}."
+
+
+def gap_sentence(verdict: Verdict) -> str | None:
+    if (gap := verdict.gap) is None:
+        return None
+    direction = "longer" if gap >= 0 else "less"
+    return f"It takes {abs(gap):.1%} {direction} than the search's best (modelled)."
 
 
 def _cause(ours: Costing, theirs: Costing) -> str:

@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from tilesat.advice import gap_sentence
 from tilesat.assessment import Assessment, Costing
 from tilesat.display.text import duration, printable, size
 from tilesat.models.chip import Chip
@@ -58,9 +59,8 @@ def verdict_view(verdict: Verdict) -> RenderableType:
     columns = {verdict.origin: verdict.assessment, "optimum": solution.ours if solution else None}
     if verdict.assessment.costing is not None:
         parts.append(_comparison(columns))
-    if (gap := verdict.gap) is not None:
-        direction = f"{gap:.1%} longer" if gap >= 0 else f"{-gap:.1%} less"
-        parts.append(Text(f"It takes {direction} than the search's best (modelled).", "bold"))
+    if gap := gap_sentence(verdict):
+        parts.append(Text(gap, "bold"))
     if solution is not None and solution.ours is None:
         parts.append(Text(printable(solution.advice)))
     return Group(*parts, *_notes(solution.notes if solution else []))

@@ -13,7 +13,7 @@ from plotly.offline import get_plotlyjs
 from tilesat.display.text import duration, printable, ratio
 from tilesat.formats.files import write_atomically
 from tilesat.report.findings import MOST_LISTED, Findings, baseline_name, findings
-from tilesat.report.summary import Figures, Reported, Row, row_of
+from tilesat.report.summary import Figures, Reported, Result, Row, row_of
 from tilesat.report.totals import Sweep
 from tilesat.results import TRUSTED_SPEEDUP
 
@@ -22,12 +22,15 @@ _ROWS_PER_BLOCK = 200
 _TEMPLATES = Path(__file__).parent / "templates"
 
 
-def write_report(path: str | Path, results: Iterable[Reported], title: str | None = None) -> None:
+def write_report(
+    path: str | Path, results: Result | Iterable[Reported], title: str | None = None
+) -> None:
     """Write the results of `solve` or `verify` as a page that opens with the answer.
 
     A pair of a record and its result also shows the record's `measured_us`.
     """
-    rows = [row_of(result, layer) for layer, result in enumerate(results)]
+    given = [results] if isinstance(results, Result) else results
+    rows = [row_of(result, layer) for layer, result in enumerate(given)]
     write_atomically(Path(path), page(Sweep((), rows), title or "Tiling report"))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from tilesat.advice import gap_sentence
 from tilesat.assessment import Assessment, Costing
 from tilesat.display.text import printable
 from tilesat.models.problem import Problem
@@ -118,9 +119,7 @@ def summarise(result: Result) -> Summary:
 def _judgement(verdict: Verdict) -> str:
     if not verdict.legal:
         return " ".join(f"{rule}: {message.rstrip('.')}." for rule, message in verdict.violations)
-    if verdict.gap is None:
-        return "This tiling breaks no rule."
-    return f"This tiling breaks no rule, and takes {verdict.gap:+.1%} against the best one found."
+    return " ".join(filter(None, ("This tiling breaks no rule.", gap_sentence(verdict))))
 
 
 def _summary(

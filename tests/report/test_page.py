@@ -36,7 +36,7 @@ def solution():
 
 
 def test_solve_opens_with_the_time_saved(report, solution):
-    write_report(report, [solution])
+    write_report(report, solution)
     assert solution.saved_us > 0
     assert f"saves {solution.saved_us:.1f} us" in headline(report)
     assert "All times are modelled" in report.read_text(encoding="utf-8")
