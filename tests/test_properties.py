@@ -142,6 +142,13 @@ def test_a_larger_chip_is_never_slower(name):
     assert compared == set(RESOURCES)
 
 
+def test_an_l1_that_takes_hw_mode_away_is_the_exception_that_the_docs_name():
+    layer = tilesat.Conv3d(cin=64, cout=64, input=(1, 8, 9000), kernel=(1, 3, 3))
+    small, large = (tilesat.solve(layer, tilesat.Chip(l1_bytes=n)) for n in (2**20, 2**21))
+    assert (small.kernel, large.kernel) == ("Conv3DV2, HW mode", "Conv3DV2")
+    assert large.cycles > 2 * small.cycles
+
+
 def test_the_answer_is_the_same_on_every_run_and_in_every_process(tmp_path):
     def answer(line):
         return {key: line.get(key) for key in ("status", "tiling", "cycles", "conflict", "message")}
