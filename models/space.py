@@ -28,32 +28,38 @@ class Space:
         self.preferences: list[Num] = []
         self._limits = limits or {}
         self._prune = prune
-        self._first: list[Variable] = []
-        self._other_firsts: list[list[Variable]] = []
+        self._first: list[Num] = []
+        self._other_firsts: list[Sequence[Num]] = []
 
     @property
     def decision_order(self) -> list[Variable]:
-        return [*self._first, *(v for v in self.variables if v not in self._first)]
+        return self._order(self._first, self.variables)
 
     @property
     def other_orders(self) -> list[list[Variable]]:
-        rest = self.decision_order
-        return [[*first, *(v for v in rest if v not in first)] for first in self._other_firsts]
+        return [self._order(first, self.decision_order) for first in self._other_firsts]
 
     def decide_first(self, *terms: Num) -> None:
-        """Put the variables of these terms ahead of the others, which keep their order."""
-        self._first += self._variables_of(terms)
+        """Put the variables of these terms ahead of the others, which keep their order.
+
+        If a term is named twice, its variables are narrowed to a run first, and chosen later.
+        """
+        self._first += terms
 
     def also_try(self, *terms: Num) -> None:
-        """Another beginning of the order, for the problems on which the screen drags on.
+        """As `decide_first`, but for an order that the screen turns to if a proof drags on."""
+        self._other_firsts.append(terms)
 
-        A variable that is named twice is narrowed to a run of its options first, and chosen later.
-        """
-        self._other_firsts.append(self._variables_of(terms))
-
-    def _variables_of(self, terms: Sequence[Num]) -> list[Variable]:
-        masks = [term.depends for term in terms if isinstance(term, Expr)]
-        return [v for mask in masks for v in self.variables if mask >> v.position & 1]
+    def _order(self, first: Sequence[Num], rest: Sequence[Variable]) -> list[Variable]:
+        order: list[Variable] = []
+        brought_by: dict[Expr, list[Variable]] = {}
+        for term in first:
+            if isinstance(term, Expr):
+                new = [
+                    v for v in self.variables if term.depends >> v.position & 1 and v not in order
+                ]
+                order += brought_by.setdefault(term, new)
+        return [*order, *(variable for variable in rest if variable not in order)]
 
     def minds(self, measure: str) -> bool:
         """Whether the measure is minimised or limited, so that it should be bounded early."""

@@ -6,6 +6,7 @@ so that whole runs of its options can be dropped at once. Short ones share a run
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -48,27 +49,32 @@ class _Cut(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Brood:
-    """The children of some boxes, as a grid with a column for each parent.
+    """The children of some boxes, as a grid.
 
-    What they share with their parent or with their row is stored, and so computed, only once.
+    Variables that are cut for the first time vary along the rows, and all others along the columns.
+    So a term that depends on only one of the two is computed once for a whole row or column.
     """
 
-    parents: Boxes
-    new_runs: dict[int, NDArray[np.intp]]
-    """By variable position, for those that are cut."""
-    exists: NDArray[np.bool_]
-    """The grid. A parent with few children leaves the end of its column empty."""
+    columns: Boxes
+    parents: NDArray[np.intp]
+    """Of each column."""
+    rows: dict[int, NDArray[np.intp]]
+    """By variable position."""
+    height: int
 
     def __getitem__(self, position: int) -> NDArray[np.integer]:
-        return self.new_runs[position] if position in self.new_runs else self.parents[position]
+        return self.rows[position][:, None] if position in self.rows else self.columns[position]
+
+    def everywhere(self) -> NDArray[np.bool_]:
+        return np.ones((self.height, len(self.parents)), np.bool_)
 
     def select(self, which: NDArray[np.bool_]) -> tuple[Boxes, NDArray[np.intp]]:
         """The children at these places of the grid, and the column of each one's parent."""
-        columns, rows = np.divmod(np.flatnonzero(which.T), len(which))
-        boxes = picked(self.parents, columns)
-        for position, runs in self.new_runs.items():
-            boxes[position] = runs[rows, 0 if runs.shape[1] == 1 else columns]
-        return boxes, columns
+        column, row = np.divmod(which.T.ravel().nonzero()[0], self.height)
+        boxes = picked(self.columns, column)
+        for position, runs in self.rows.items():
+            boxes[position] = runs[row]
+        return boxes, self.parents[column]
 
 
 class Rung(NamedTuple):
@@ -83,22 +89,24 @@ class Rung(NamedTuple):
         return sum({1 << cut.position for cut in self.cuts})
 
     def brood(self, boxes: Boxes) -> Brood:
-        runs = [boxes[cut.position] if len(cut.children) > 1 else [0] for cut in self.cuts]
-        counts = [cut.children[run] for cut, run in zip(self.cuts, runs, strict=True)]
-        rows = np.indices([count.max(initial=0) for count in counts]).reshape(len(counts), -1, 1)
-        exists = np.ones((rows.shape[1], boxes.shape[1]), np.bool_)
-        new_runs = {}
-        for cut, run, count, row in zip(self.cuts, runs, counts, rows, strict=True):
-            new_runs[cut.position] = row
-            if len(cut.children) > 1:
-                exists &= row < count
-                new_runs[cut.position] = cut.first_child[run] + np.minimum(row, count - 1)
-        return Brood(boxes, new_runs, exists)
+        parents, widths = np.arange(boxes.shape[1]), {}
+        for position, first_child, children in self.cuts:
+            if len(children) == 1:
+                widths[position] = children.item()
+                continue
+            runs = boxes[position]
+            counts = children[runs]
+            offsets = first_child[runs] - (counts.cumsum() - counts)
+            boxes, parents = boxes.T.repeat(counts, axis=0).T, parents.repeat(counts)
+            boxes[position] = offsets.repeat(counts) + np.arange(len(parents))
+        height = prod(widths.values())
+        rows = np.unravel_index(np.arange(height), tuple(widths.values())) if widths else ()
+        return Brood(boxes, parents, dict(zip(widths, rows, strict=True)), height)
 
     def refine(self, boxes: Boxes) -> tuple[Boxes, NDArray[np.intp]]:
         """All the children of `boxes`, and the column of each one's parent."""
         brood = self.brood(boxes)
-        return brood.select(brood.exists)
+        return brood.select(brood.everywhere())
 
 
 def _lengths(starts: NDArray[np.intp], end: int) -> NDArray[np.intp]:

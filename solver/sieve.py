@@ -57,7 +57,7 @@ class Sieve:
         size = max(int(_BROOD / rung.fanout), 1)
         if boxes.shape[1] <= size:
             brood = rung.brood(boxes)
-            return brood.select(_keep_true(brood.exists, rules.run(brood)))
+            return brood.select(_keep_true(brood.everywhere(), rules.run(brood)))
         starts = range(0, boxes.shape[1], size)
         batches = [self.children(level, boxes[:, start : start + size]) for start in starts]
         parents = [columns + start for (_, columns), start in zip(batches, starts, strict=True)]

@@ -11,46 +11,40 @@ from tilesat.models.space import Space
 
 def choose_orders(geometry: Geometry, space: Space, tiling: Tiling[Num], cramped: bool) -> None:
     """`cramped`: L1 holds so few rows of x that their chunk matters most."""
-    l0 = tiling.l0a_slots, tiling.l0c_slots
+    pingpong, l0c = tiling.l0a_slots, tiling.l0c_slots
     tile_m, tile_n, step = tiling.tile_m, tiling.tile_n, tiling.step_k
     rows, cores, cout, cin = tiling.slice_rows, tiling.cores, tiling.slice_cout, tiling.slice_cin
     slots, outer = (tiling.dy_slots, tiling.x_slots), tiling.x_is_outer
     resident = tiling.dy_resident, tiling.x_resident
-    x_chunk = tiling.x_steps, tiling.x_chunk
-    groups, chunks = (tiling.x_group, tiling.dy_group), (*x_chunk, tiling.dy_steps)
+    x_group, x_chunk = tiling.x_group, (tiling.x_steps, tiling.x_chunk)
 
+    # A slice that is named twice has the number of slices chosen first, and their size later.
     if space.minds("traffic"):
-        space.decide_first(outer, *resident, *slots, tile_m, tile_n, cin, rows, tiling.x_group)
-        space.decide_first(tiling.x_chunk, cout, *l0, step, tiling.x_steps, tiling.dy_group)
-        space.decide_first(tiling.dy_steps)
+        space.decide_first(outer, *resident, *slots, tile_m, tile_n, cin, rows, x_group)
+        space.decide_first(tiling.x_chunk, cout, pingpong, l0c, step, tiling.x_steps)
+        space.decide_first(tiling.dy_group, tiling.dy_steps)
     elif cramped:
         space.decide_first(tiling.x_slots, tiling.x_resident, tiling.x_chunk, rows)
     elif geometry.positions <= geometry.block_channels:
         # With one step to a tile, nearly all the time goes into writing the result.
-        space.decide_first(tiling.l0c_slots, rows, cores, cout, cin, tile_m, tile_n)
+        space.decide_first(l0c, rows, cores, cout, cin, tile_m, tile_n, cout, cin)
+    else:
+        space.decide_first(pingpong, l0c, tile_m, tile_n, rows, cores, cout, cin, rows, cout, cin)
 
-    # Where the core's pipes set the time: its buffers, then the deal.
+    # Few planes for the cores: the deal comes first.
+    space.also_try(pingpong, l0c, cores, rows, cout, cin, tile_m, tile_n, rows, cout, step, cin)
+    # The pipes within the core set the time.
     space.also_try(
-        *(*l0, *slots, tiling.x_resident, step, step, tile_m, tile_n, outer, cores, rows),
-        *(tiling.dy_resident, cin, cout, rows, *groups, cout, *chunks),
+        *(pingpong, *slots, step, tile_m, tile_m, l0c, tiling.x_resident, tile_n, step, outer),
+        *(cores, rows, tiling.dy_resident, cin, cout, rows, cin, cout),
     )
-    # Few planes for the cores: the deal, then the tile.
+    # Hundreds of slices cost almost the same, so their sizes come last.
     space.also_try(
-        *(rows, cores, *l0, cout, cin, tile_m, tile_n, tile_m, tiling.dy_slots),
-        *(tiling.dy_resident, step, tile_n, outer, tiling.x_resident, tiling.x_group, *chunks),
+        *(pingpong, tile_n, tile_m, cores, outer, *slots, *resident, cin, l0c, rows, step, x_group),
+        *(*x_chunk, tiling.dy_steps, rows, tiling.dy_steps, cout, cin),
     )
-    # Fetches set the time: what stays in L1, then the slices.
+    # Fetches set the time.
     space.also_try(
-        *(*l0, tile_m, tile_n, rows, cores, *resident, cout, rows, outer, cin, cout, cin),
-        *(*slots, step, *groups, *chunks),
-    )
-    # Huge layers, on which hundreds of slices cost almost the same: those last.
-    space.also_try(
-        *(tile_n, step, rows, *resident, cores, *l0, tile_m, *slots, cin, step, tiling.x_group),
-        *(outer, *x_chunk, tiling.dy_group, tiling.dy_steps, cout, cin, rows),
-    )
-    # Few channels: the chunk of x, before the rest of the core.
-    space.also_try(
-        *(cores, cout, *slots, tile_n, *resident, outer, cores, tile_m, rows, cout, step),
-        *(*x_chunk, cin, *l0, step, *groups, tiling.dy_steps),
+        *(*slots, cores, cout, tile_m, outer, tile_n, *resident, cores, rows, step, cout, rows),
+        *(*x_chunk, pingpong, step, *x_chunk, cin),
     )

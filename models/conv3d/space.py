@@ -61,8 +61,15 @@ def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
     space.prefer(any_of(input_resident, block_m <= tile_m))
     space.prefer(any_of(weight_resident, block_n <= tile_n))
     if space.minds("traffic"):
+        cores, reuse = dict.fromkeys(split), (bypass, input_resident, weight_resident, n_first)
         space.decide_first(
-            *split, bypass, input_resident, weight_resident, n_first, block_n, block_m
+            *cores, *reuse, tile_n, tile_m, block_m, tile_n, block_n, block_m, tile_m
+        )
+        space.also_try(tile_m, *cores, input_resident, block_m, tile_m, bypass, weight_resident)
+        space.also_try(
+            *(input_resident, tile_m, *cores, tile_n, bypass, weight_resident, tile_n, tile_m),
+            *(l0a_pingpong, step_k, weight_chunk, block_m, n_first, input_double, weight_double),
+            *(slabs, block_n, block_m),
         )
     else:
         space.prefer(input_double)
