@@ -9,6 +9,9 @@ ACCUMULATOR_BYTES = 4
 
 UINT12, UINT16, UINT32 = 2**12 - 1, 2**16 - 1, 2**32 - 1
 MOST_BURSTS = MOST_MMAD_K = UINT12
+LONGEST_BURST = UINT16
+LONGEST_GAP = UINT16
+"""Bursts that lie further apart need a copy instruction each."""
 
 
 def block_channels(dtype: str) -> int:

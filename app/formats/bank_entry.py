@@ -12,11 +12,12 @@ from tilesat.formats import bank_conv3d, bank_matmul
 from tilesat.formats.bank import operator_of, place_of_bank, record_from_entry
 from tilesat.models.chip import CHIPS, Chip
 from tilesat.models.conv3d.admission import chip_tiler_refusal
-from tilesat.models.conv3d.geometry import ASC_DEVKIT, BLOCK_BYTES, is_pointwise
+from tilesat.models.conv3d.geometry import ASC_DEVKIT, is_pointwise
 from tilesat.models.errors import InputError
 from tilesat.models.kernel import Fields
 from tilesat.models.problem import Conv2d, Conv3d, Convolution, Gemm, Problem, dtype_bytes
 from tilesat.models.registry import kernel_for
+from tilesat.models.units import BLOCK_BYTES
 
 _USE_A_HEADER = "use --format cpp"
 _L0B_PINGPONG = 0b10

@@ -15,7 +15,7 @@ from tilesat.models.backprop_filter.tiling import Tiling
 from tilesat.models.expr import Num, align, cdiv
 from tilesat.models.notes import Macs
 from tilesat.models.pieces import pieces
-from tilesat.models.units import BLOCK_BYTES, MOST_BURSTS, UINT16
+from tilesat.models.units import BLOCK_BYTES, LONGEST_GAP, MOST_BURSTS
 
 COUNTERS = (
     "calls",
@@ -86,7 +86,9 @@ def _dy_loads(nest: Nest, tiling: Tiling[int], positions: int) -> Counter[str]:
     geometry, length = nest.geometry, tiling.dy_steps * tiling.step_k
     chunks = cdiv(positions, length)
     split = sum(
-        count for size, count in pieces(positions, length) if geometry.positions - size > UINT16
+        count
+        for size, count in pieces(positions, length)
+        if geometry.positions - size > LONGEST_GAP
     )
     counts: Counter[str] = Counter()
     for passes in _passes(nest.dy, nest.x, chunks <= tiling.dy_slots, not tiling.x_is_outer):

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from tilesat.models.backprop_filter.channels import Channels, Passes
 from tilesat.models.backprop_filter.dealing import Share
-from tilesat.models.backprop_filter.geometry import BLOCK_BYTES, UINT16
 from tilesat.models.backprop_filter.legality import is_row_wise
 from tilesat.models.backprop_filter.nest import Nest
 from tilesat.models.costgraph import CostGraph, Place
@@ -18,6 +17,7 @@ from tilesat.models.expr import (
     not_,
     where,
 )
+from tilesat.models.units import BLOCK_BYTES, LONGEST_GAP
 
 
 class Fetch(NamedTuple):
@@ -44,7 +44,7 @@ def fetch_dy(nest: Nest, share: Share, graph: CostGraph) -> Fetch:
     geometry, tiling, link = nest.geometry, nest.tiling, graph.timing.gm_read
     passes = nest.full_passes[0]
     chunks, length = ceil_div(nest.positions, nest.dy_chunk), minimum(nest.dy_chunk, nest.positions)
-    split = geometry.positions - length > UINT16
+    split = geometry.positions - length > LONGEST_GAP
     copies = where(split, passes.blocks, passes.count)
     plane_chunks = maximum(nest.row_slices * chunks, ceil_div(geometry.positions, nest.dy_chunk))
     core_cycles = graph.move(

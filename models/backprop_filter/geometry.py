@@ -11,11 +11,8 @@ from typing import TypeVar
 from tilesat.models.chip import Chip
 from tilesat.models.expr import Num, align, cdiv
 from tilesat.models.problem import Convolution, dtype_bytes
+from tilesat.models.units import ACCUMULATOR_BYTES, BLOCK_BYTES, block_channels
 
-BLOCK_BYTES = 32
-"""One position of one channel block, for every type."""
-RESULT_BYTES = 4
-UINT16 = 65535
 SMALL_MMAD = 2560
 """The kernel puts a barrier after each Mmad whose result has fewer elements."""
 
@@ -32,7 +29,7 @@ class Geometry:
         self.out_depth, self.out_height, self.out_width = (axis.out for axis in problem.axes)
         self.positions = self.out_height * self.out_width
         self.element_bytes = dtype_bytes(problem.dtype)
-        self.block_channels = BLOCK_BYTES // self.element_bytes
+        self.block_channels = block_channels(problem.dtype)
         self.taps = self.height.kernel * self.width.kernel
         self.cout_blocks = cdiv(problem.cout, self.block_channels)
         self.cin_blocks = cdiv(problem.cin, self.block_channels)
@@ -65,7 +62,7 @@ class Geometry:
     @property
     def result_bytes(self) -> int:
         columns = self.depth.kernel * self.taps * self.padded_cin
-        return RESULT_BYTES * align(self.problem.cout, 16) * columns
+        return ACCUMULATOR_BYTES * align(self.problem.cout, 16) * columns
 
     @property
     def footprint(self) -> int:

@@ -5,7 +5,7 @@ from typing import cast
 
 from tilesat.models.backprop_filter import rules
 from tilesat.models.backprop_filter.cuts import cut
-from tilesat.models.backprop_filter.geometry import UINT16, Geometry
+from tilesat.models.backprop_filter.geometry import Geometry
 from tilesat.models.backprop_filter.nest import Nest
 from tilesat.models.backprop_filter.rows import loads_by_slice
 from tilesat.models.backprop_filter.tiling import (
@@ -17,11 +17,9 @@ from tilesat.models.backprop_filter.tiling import (
 )
 from tilesat.models.expr import Num, all_of, any_of, cdiv, eq, minimum, not_, round_up
 from tilesat.models.kernel import Fields, require_fields
-from tilesat.models.load3d import window_checks
+from tilesat.models.load3d import LAST_POSITION, window_checks
 from tilesat.models.rules import FIELD_RANGE, Check
-
-MOST_COPIED_ROWS = 4095
-LAST_POSITION = 32767
+from tilesat.models.units import LONGEST_GAP, MOST_BURSTS, UINT16
 
 
 def range_checks(geometry: Geometry, fields: Fields) -> Iterator[Check]:
@@ -83,13 +81,13 @@ def _chunk_checks(nest: Nest) -> Iterator[Check]:
 
 def is_row_wise(geometry: Geometry, rows: Num) -> Num:
     """Whether the gap between channel blocks is too long for one copy of so many rows of x."""
-    return (geometry.height.size - rows) * geometry.width.size > UINT16
+    return (geometry.height.size - rows) * geometry.width.size > LONGEST_GAP
 
 
 def _instruction_checks(nest: Nest) -> Iterator[Check]:
     """For the chunks and tiles that are likeliest to fail. `walked_checks` has the others."""
     geometry, axis = nest.geometry, nest.x
-    if geometry.height.size > MOST_COPIED_ROWS:
+    if geometry.height.size > MOST_BURSTS:
         yield _row_count(geometry, nest.rows.peak)
     if geometry.positions > LAST_POSITION:
         first_chunk = minimum(nest.tiling.x_steps, nest.steps.count)
@@ -102,7 +100,7 @@ def _instruction_checks(nest: Nest) -> Iterator[Check]:
 
 def _row_count(geometry: Geometry, rows: Num) -> Check:
     what = "the height of a row-by-row copy"
-    return rules.COPY_ROW_COUNT.at_most(what, rows, MOST_COPIED_ROWS, is_row_wise(geometry, rows))
+    return rules.COPY_ROW_COUNT.at_most(what, rows, MOST_BURSTS, is_row_wise(geometry, rows))
 
 
 def _position(position: Num) -> Check:
@@ -122,7 +120,7 @@ def walked_checks(geometry: Geometry, tiling: Tiling[int]) -> Iterator[Check]:
     """Only extreme shapes get as far as a walk."""
     nest, width = Nest(geometry, tiling), geometry.out_width
     chunk = tiling.x_steps * tiling.step_k
-    if nest.rows.peak > MOST_COPIED_ROWS:
+    if nest.rows.peak > MOST_BURSTS:
         for _, rows in loads_by_slice(geometry, tiling.slice_rows, chunk):
             yield _row_count(geometry, rows)
     if chunk + width > LAST_POSITION:

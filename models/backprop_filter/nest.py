@@ -4,7 +4,7 @@ from functools import cached_property
 
 from tilesat.models.backprop_filter.channels import Passes, channel_axes, passes
 from tilesat.models.backprop_filter.cuts import cut
-from tilesat.models.backprop_filter.geometry import BLOCK_BYTES, RESULT_BYTES, Geometry
+from tilesat.models.backprop_filter.geometry import Geometry
 from tilesat.models.backprop_filter.rows import RowChunks
 from tilesat.models.backprop_filter.tiling import Tiling
 from tilesat.models.expr import (
@@ -19,6 +19,7 @@ from tilesat.models.expr import (
     round_up,
     where,
 )
+from tilesat.models.units import ACCUMULATOR_BYTES, BLOCK_BYTES
 
 
 class Nest:
@@ -131,10 +132,10 @@ class Nest:
 
     @property
     def l0c_bytes(self) -> Num:
-        return RESULT_BYTES * self.tiling.l0c_slots * (self.tiling.tile_m * self.tiling.tile_n)
+        return ACCUMULATOR_BYTES * self.tiling.l0c_slots * (self.tiling.tile_m * self.tiling.tile_n)
 
     @property
     def sum_bytes(self) -> int:
         """What each row slice of each plane adds to the result."""
         geometry = self.geometry
-        return RESULT_BYTES * geometry.padded_cout * geometry.padded_cin * geometry.taps
+        return ACCUMULATOR_BYTES * geometry.padded_cout * geometry.padded_cin * geometry.taps

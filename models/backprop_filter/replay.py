@@ -6,13 +6,7 @@ from math import gcd, lcm
 from typing import NamedTuple, cast
 
 from tilesat.models.backprop_filter.counters import COUNTERS
-from tilesat.models.backprop_filter.geometry import (
-    BLOCK_BYTES,
-    RESULT_BYTES,
-    SMALL_MMAD,
-    UINT16,
-    Geometry,
-)
+from tilesat.models.backprop_filter.geometry import SMALL_MMAD, Geometry
 from tilesat.models.backprop_filter.replay_data import Data
 from tilesat.models.backprop_filter.replay_work import Call, Side, Tile, Work
 from tilesat.models.backprop_filter.tiling import Tiling
@@ -20,6 +14,7 @@ from tilesat.models.expr import align, cdiv
 from tilesat.models.replay.core import CUBE, FIX, MTE1, MTE2, Core, Ring
 from tilesat.models.replay.outcome import Replay, ReplayMode
 from tilesat.models.timing import Timing
+from tilesat.models.units import ACCUMULATOR_BYTES, BLOCK_BYTES, LONGEST_GAP, MOST_BURSTS
 
 
 def replay(geometry: Geometry, tiling: Tiling[int], mode: ReplayMode) -> Replay:
@@ -168,7 +163,7 @@ class _Program:
         cycle = 2 * lcm(*(per_chunk // run for per_chunk in chunked))
         breaks = [step // run for step in self.work.irregular_steps(call.rows)]
         core.loop(runs, body, kind, period=cycle, breaks=(1, *breaks, runs - 1))
-        size = RESULT_BYTES * m.size * n.size
+        size = ACCUMULATOR_BYTES * m.size * n.size
         core.wait(FIX, CUBE)
         core.run("Fixpipe", self.timing.atomic_add, size)
         self.l0c.release(FIX)
@@ -207,8 +202,10 @@ class _Program:
         geometry, core = self.geometry, self.core
         chunk = self.work.x_chunk(call.rows, start)
         rows, blocks = max(chunk.rows, 0), n.group_blocks
-        row_wise = (geometry.height.size - rows) * geometry.width.size > UINT16
-        copies, bursts = (blocks, blocks * rows) if row_wise else (cdiv(blocks, 4095), blocks)
+        row_wise = (geometry.height.size - rows) * geometry.width.size > LONGEST_GAP
+        copies, bursts = (
+            (blocks, blocks * rows) if row_wise else (cdiv(blocks, MOST_BURSTS), blocks)
+        )
         size = blocks * rows * geometry.row_bytes
         self.x_peak = max(self.x_peak, size // geometry.element_bytes)
         core.wait(MTE2, self.x_free[slot])
@@ -220,7 +217,7 @@ class _Program:
     def _load_dy(self, call: Call, m: Tile, start: int, slot: int) -> None:
         geometry, core, blocks = self.geometry, self.core, m.group_blocks
         length = self.work.dy_chunk(call.rows, start)
-        copies = blocks if geometry.positions - length > UINT16 else 1
+        copies = blocks if geometry.positions - length > LONGEST_GAP else 1
         size = blocks * length * BLOCK_BYTES
         core.wait(MTE2, self.dy_free[slot])
         core.run("load dy", self.timing.gm_read, size, copies, blocks)

@@ -4,9 +4,9 @@ import numpy as np
 
 from tilesat.models.backprop_filter.replay_work import Call, Tile, Work, XChunk
 from tilesat.models.expr import align
-from tilesat.models.layout import in_channel_blocks
 from tilesat.models.load3d import LAST_POSITION
 from tilesat.models.replay import direct
+from tilesat.models.replay.layout import in_channel_blocks
 from tilesat.models.replay.memory import Memory, Values, require_at_most, require_multiple
 from tilesat.models.replay.outcome import ReplayFault
 from tilesat.models.replay.tensors import Operand, operand, padded, require_replayable

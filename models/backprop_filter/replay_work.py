@@ -5,9 +5,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from tilesat.models.backprop_filter.geometry import RESULT_BYTES, Geometry
+from tilesat.models.backprop_filter.geometry import Geometry
 from tilesat.models.backprop_filter.tiling import Tiling
 from tilesat.models.expr import align, cdiv
+from tilesat.models.units import ACCUMULATOR_BYTES
 
 
 def _lines(length: int, line: int) -> int:
@@ -128,7 +129,7 @@ class Work:
         )
         self.dy_slot_bytes = element * tiling.dy_group * tiling.tile_m * self.dy_length
         self.x_slot_bytes = element * align(tiling.x_slot_elements, geometry.block_channels)
-        self.tile_bytes = RESULT_BYTES * tiling.tile_m * tiling.tile_n
+        self.tile_bytes = ACCUMULATOR_BYTES * tiling.tile_m * tiling.tile_n
 
     def deal(self) -> list[range]:
         each, more = divmod(self.calls, self.cores)

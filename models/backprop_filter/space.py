@@ -6,7 +6,7 @@ beyond the first that covers their extent, one doubled L0 buffer, and cores with
 
 from dataclasses import replace
 
-from tilesat.models.backprop_filter.geometry import RESULT_BYTES, Geometry
+from tilesat.models.backprop_filter.geometry import Geometry
 from tilesat.models.backprop_filter.nest import Nest
 from tilesat.models.backprop_filter.orders import choose_orders
 from tilesat.models.backprop_filter.tiling import CORES_FIELD, Tiling
@@ -25,6 +25,7 @@ from tilesat.models.expr import (
     round_up,
 )
 from tilesat.models.space import Space
+from tilesat.models.units import ACCUMULATOR_BYTES
 
 # With no more lengths to choose from, the rows that a chunk of x wastes are best known at once.
 _FEW_CHUNK_LENGTHS = 32
@@ -64,7 +65,7 @@ def _variables(geometry: Geometry, space: Space, longest: int, by_length: bool) 
     """In the order that suits most layers. A chunk of x is chosen by its length or by its steps."""
     chip, block, element = geometry.chip, geometry.block_channels, geometry.element_bytes
     columns = geometry.taps * geometry.padded_cin
-    widest = chip.l0c_bytes // (16 * RESULT_BYTES)
+    widest = chip.l0c_bytes // (16 * ACCUMULATOR_BYTES)
     deepest = min(chip.l0a_bytes, chip.l0b_bytes) // (16 * element)
     held_columns = min(columns, chip.l1_bytes // geometry.row_bytes * geometry.taps * block)
     dy_positions = min(geometry.positions, chip.l1_bytes // (16 * element))

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilesat.models.backprop_input.buffers import Layout
-from tilesat.models.backprop_input.geometry import BARRIER_ELEMENTS, LONGEST_GAP, Geometry
+from tilesat.models.backprop_input.geometry import BARRIER_ELEMENTS, Geometry
 from tilesat.models.backprop_input.tiling import Tiling
 from tilesat.models.expr import Num, align, cdiv
 from tilesat.models.notes import Macs
 from tilesat.models.pieces import pieces
-from tilesat.models.units import BLOCK_BYTES
+from tilesat.models.units import BLOCK_BYTES, LONGEST_GAP
 
 Column = NDArray[np.int64]
 

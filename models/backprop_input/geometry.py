@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 from tilesat.models.chip import Chip
 from tilesat.models.expr import Num, align, any_of, cdiv, ceil_div, divides, minimum, where
 from tilesat.models.problem import Axis, Conv3dTranspose, Convolution, dtype_bytes
-from tilesat.models.units import BLOCK_BYTES, UINT16, block_channels
+from tilesat.models.units import BLOCK_BYTES, block_channels
 
 L1_MARGIN = 128
 """The kernel's own limit on L1 lies this many bytes above what the platform reports."""
-LONGEST_GAP = UINT16
-"""In blocks. Bursts that lie further apart need a copy instruction each."""
 BARRIER_ELEMENTS = 2560
 """The kernel puts a cube barrier before each Mmad of a tile that is no larger."""
 

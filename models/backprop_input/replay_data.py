@@ -8,8 +8,8 @@ from tilesat.models.backprop_input.geometry import Geometry
 from tilesat.models.backprop_input.replay_buffers import Buffers
 from tilesat.models.backprop_input.tiling import Tiling
 from tilesat.models.expr import align
-from tilesat.models.layout import in_channel_blocks
 from tilesat.models.replay.direct import input_gradient
+from tilesat.models.replay.layout import in_channel_blocks
 from tilesat.models.replay.memory import Values, require_at_most
 from tilesat.models.replay.tensors import operand, padded, require_replayable, unwritten
 

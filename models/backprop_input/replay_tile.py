@@ -7,14 +7,14 @@ from itertools import pairwise
 from math import lcm
 from typing import NamedTuple
 
-from tilesat.models.backprop_input.geometry import BARRIER_ELEMENTS, LONGEST_GAP, Geometry
+from tilesat.models.backprop_input.geometry import BARRIER_ELEMENTS, Geometry
 from tilesat.models.backprop_input.replay_buffers import allocate
 from tilesat.models.backprop_input.replay_data import Data, TilePlace
 from tilesat.models.backprop_input.tiling import Tiling
 from tilesat.models.expr import align, cdiv
 from tilesat.models.replay.core import CUBE, FIX, MTE1, MTE2, Core, Ring
 from tilesat.models.timing import FRACTAL_BYTES, Timing
-from tilesat.models.units import BLOCK_BYTES
+from tilesat.models.units import BLOCK_BYTES, LONGEST_GAP
 
 COUNTERS = (
     *("tasks", "tiles", "tiles_skipped"),

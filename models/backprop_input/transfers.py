@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from tilesat.models.backprop_input.geometry import BARRIER_ELEMENTS, LONGEST_GAP
+from tilesat.models.backprop_input.geometry import BARRIER_ELEMENTS
 from tilesat.models.backprop_input.work import AlongM, Work
 from tilesat.models.costgraph import CostGraph, Place
 from tilesat.models.expr import Num, align, ceil_div, excess, implied, minimum, round_up, where
 from tilesat.models.timing import FRACTAL_BYTES
-from tilesat.models.units import BLOCK_BYTES
+from tilesat.models.units import BLOCK_BYTES, LONGEST_GAP
 
 
 class Fetches(NamedTuple):

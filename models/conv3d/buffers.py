@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tilesat.models.conv3d.geometry import ASC_DEVKIT, BLOCK_BYTES, Geometry
+from tilesat.models.conv3d.geometry import ASC_DEVKIT, Geometry
 from tilesat.models.conv3d.tiling import Tiling
 from tilesat.models.expr import (
     Num,
@@ -15,6 +15,7 @@ from tilesat.models.expr import (
     round_up,
     where,
 )
+from tilesat.models.units import BLOCK_BYTES
 
 
 class Slots(NamedTuple):

@@ -16,7 +16,7 @@ from tilesat.models.conv3d.split import parts
 from tilesat.models.conv3d.tiling import Tiling
 from tilesat.models.expr import align, cdiv
 from tilesat.models.pieces import pieces
-from tilesat.models.units import BLOCK_BYTES, UINT16
+from tilesat.models.units import BLOCK_BYTES, LONGEST_BURST, LONGEST_GAP
 
 _MOST_LOAD2D_CHANNELS = 255 * 16
 
@@ -123,8 +123,8 @@ class Load3dNest(_Nest):
         """A copy is split into its bursts when the gap between them does not fit 16 bits."""
         height, width = self.geometry.height.size, self.geometry.width.size
         if self.geometry.hw_mode:
-            return slabs * (block.rows if width - block.columns > UINT16 else 1)
-        return slabs if (height - block.rows) * width > UINT16 else strided_copies
+            return slabs * (block.rows if width - block.columns > LONGEST_GAP else 1)
+        return slabs if (height - block.rows) * width > LONGEST_GAP else strided_copies
 
     def _weight(self, k_blocks: int) -> Counts:
         tiling, cout = self.tiling, self.geometry.group.cout
@@ -152,7 +152,8 @@ class Load3dNest(_Nest):
         size, plane = self.geometry.bias_bytes, self.plane
         tiles = pieces(self.padded_width, self.tiling.tile_n)
         if self.tiling.bias_resident:
-            passes, copies, zeroed = plane.cores, 1 + (self.width > UINT16), self.padded_width
+            copies = 1 + (self.width > LONGEST_BURST)
+            passes, zeroed = plane.cores, self.padded_width
         else:
             passes, copies, zeroed = plane.tiles, self.n_tiles, tiles[-1][0]
         yield "bias_bytes", passes * size * self.width
@@ -199,7 +200,7 @@ class PointwiseNest(_Nest):
             fetches = count * self.weight_fetches(width)
             yield "gm_b_bytes", fetches * self.element * cin * width
             yield "gm_b_bursts", fetches * chunks * width
-            yield "gm_b_copies", fetches * chunks * (width if cin > UINT16 else 1)
+            yield "gm_b_copies", fetches * chunks * (width if cin > LONGEST_GAP else 1)
             yield from self._fills(fetches, width, self.weight_chunk, is_last)
 
     def _fills(self, fetches: int, side: int, chunk: int, is_last: bool) -> Counts:

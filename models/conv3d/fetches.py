@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from tilesat.models.conv3d.geometry import BLOCK_BYTES, Geometry
+from tilesat.models.conv3d.geometry import Geometry
 from tilesat.models.conv3d.nest import Nest
 from tilesat.models.conv3d.split import parts
 from tilesat.models.costgraph import CostGraph, Place
@@ -24,8 +24,7 @@ from tilesat.models.expr import (
 )
 from tilesat.models.problem import Axis
 from tilesat.models.timing import FRACTAL_BYTES
-
-_LONGEST_GAP = 65535
+from tilesat.models.units import BLOCK_BYTES, LONGEST_GAP
 
 
 class Fetches(NamedTuple):
@@ -123,7 +122,7 @@ def _copies_per_fetch(nest: Nest, chunks: Num, pixels: Num, fetches: Num) -> Num
     if geometry.hw_mode:
         return slabs
     width = geometry.width.size
-    most_pixels = width * (geometry.height.size - 1 - _LONGEST_GAP // width)
+    most_pixels = width * (geometry.height.size - 1 - LONGEST_GAP // width)
     one_by_one = most_pixels > 0 and pixels <= fetches * most_pixels
     return where(one_by_one, slabs, maximum(chunks, geometry.depth.kernel))
 

@@ -7,10 +7,9 @@ from math import gcd, lcm
 from tilesat.models.chip import Chip
 from tilesat.models.expr import Num, align, cdiv, minimum
 from tilesat.models.problem import Convolution, Slice, dtype_bytes
+from tilesat.models.units import BLOCK_BYTES, block_channels
 
 OPS_NN, ASC_DEVKIT = "ops-nn", "asc-devkit"
-BLOCK_BYTES = 32
-"""One position of one channel block, for every type."""
 _MOST_POINTWISE_POSITIONS = 65535
 
 
@@ -60,7 +59,7 @@ class Geometry:
         self.depth, self.height, self.width = problem.axes
         self.out_depth, self.out_height, self.out_width = (axis.out for axis in problem.axes)
         self.element_bytes = dtype_bytes(problem.dtype)
-        self.block_channels = BLOCK_BYTES // self.element_bytes
+        self.block_channels = block_channels(problem.dtype)
         self.slab_length = self.height.kernel * self.width.kernel * self.block_channels
 
         cin, cout = problem.cin // problem.groups, problem.cout // problem.groups

@@ -5,7 +5,7 @@ from math import gcd
 
 from tilesat.models.conv3d import rules
 from tilesat.models.conv3d.buffers import prefetch, several_steps
-from tilesat.models.conv3d.geometry import ASC_DEVKIT, BLOCK_BYTES, Geometry
+from tilesat.models.conv3d.geometry import ASC_DEVKIT, Geometry
 from tilesat.models.conv3d.split import channel_parts, core_slices
 from tilesat.models.conv3d.tiling import (
     Tiling,
@@ -25,19 +25,17 @@ from tilesat.models.expr import (
     tabulate,
     where,
 )
-from tilesat.models.load3d import window_checks
-from tilesat.models.problem import Convolution, dtype_bytes
+from tilesat.models.load3d import LAST_POSITION, window_checks
+from tilesat.models.problem import Convolution
 from tilesat.models.rules import Check
-
-_UINT16, _UINT12 = 65535, 4095
-LAST_M_START = 32767
+from tilesat.models.units import LONGEST_GAP, MOST_BURSTS, UINT16, block_channels
 
 
 def load3d_limits(problem: Convolution) -> Iterator[Check]:
     _, height, width = problem.axes
-    slab_length = height.kernel * width.kernel * (BLOCK_BYTES // dtype_bytes(problem.dtype))
+    slab_length = height.kernel * width.kernel * block_channels(problem.dtype)
     yield from window_checks(problem)
-    yield rules.LOAD3D_KERNEL_AREA.at_most("a slab's length", slab_length, _UINT16)
+    yield rules.LOAD3D_KERNEL_AREA.at_most("a slab's length", slab_length, UINT16)
 
 
 def keeps_depth_taps(geometry: Geometry, slabs: Num) -> Num:
@@ -95,20 +93,20 @@ def instruction_checks(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Chec
     )
     yield k_start(tiling.input_chunk, tiling.step_k, group.reduction)
     yield rules.CHANNEL_BLOCKS.at_most(
-        "a chunk's channels", slabs * geometry.block_channels, _UINT16
+        "a chunk's channels", slabs * geometry.block_channels, UINT16
     )
     if geometry.hw_mode:
         rows = min(geometry.height.size, geometry.height.window)
-        yield rules.CHANNEL_BLOCKS.at_most("a chunk's rows", rows, _UINT12)
+        yield rules.CHANNEL_BLOCKS.at_most("a chunk's rows", rows, MOST_BURSTS)
     else:
         blocks = minimum(slabs, group.channel_blocks)
-        yield rules.CHANNEL_BLOCKS.at_most("a copy's blocks", blocks, _UINT12)
+        yield rules.CHANNEL_BLOCKS.at_most("a copy's blocks", blocks, MOST_BURSTS)
         # The first block of the first core; `walked_checks` covers all the others.
         start = (
             ceil_div(minimum(tiling.block_m, tiling.core_m), tiling.tile_m) - 1
         ) * tiling.tile_m
-        yield rules.LOAD3D_M_START.at_most("mStartPt", start, LAST_M_START)
-    if padded > _UINT16:
+        yield rules.LOAD3D_M_START.at_most("mStartPt", start, LAST_POSITION)
+    if padded > UINT16:
         yield from _weight_strides(geometry, tiling)
     if geometry.target == ASC_DEVKIT:
         yield from _m_tails(geometry, tiling)
@@ -120,7 +118,7 @@ def _weight_strides(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
     strided = all_of(not_(tiling.bypass), tiling.block_n < cout, several_rows)
     for channels in (tiling.core_cout, _last_channels(geometry, tiling)):
         gap = align(cout, 16) - round_up((channels - 1) % tiling.block_n + 1, 16)
-        yield rules.WEIGHT_STRIDE.at_most("srcStride", gap, _UINT16, strided)
+        yield rules.WEIGHT_STRIDE.at_most("srcStride", gap, LONGEST_GAP, strided)
 
 
 def _m_tails(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
@@ -136,8 +134,8 @@ def _m_tails(geometry: Geometry, tiling: Tiling[Num]) -> Iterator[Check]:
 
 
 def k_start(chunk: Num, step: Num, reduction: int) -> Check:
-    start = (ceil_div(chunk, step) - 1) * step if reduction > _UINT16 else 0
-    return rules.LOAD3D_K_START.at_most("kStartPt", start, _UINT16)
+    start = (ceil_div(chunk, step) - 1) * step if reduction > UINT16 else 0
+    return rules.LOAD3D_K_START.at_most("kStartPt", start, UINT16)
 
 
 def walked_checks(geometry: Geometry, tiling: Tiling[int]) -> Iterator[Check]:
@@ -145,7 +143,7 @@ def walked_checks(geometry: Geometry, tiling: Tiling[int]) -> Iterator[Check]:
     if (
         geometry.pointwise
         or geometry.hw_mode
-        or row + min(block, tiling.core_m) - tile <= LAST_M_START - tile
+        or row + min(block, tiling.core_m) - tile <= LAST_POSITION - tile
     ):
         return
     for part in dict.fromkeys(core.positions for core in core_slices(geometry, tiling)):
@@ -153,6 +151,6 @@ def walked_checks(geometry: Geometry, tiling: Tiling[int]) -> Iterator[Check]:
         # Columns repeat after this many blocks.
         for start in (*starts[: row // gcd(row, block)], starts[-1]):
             offset = (cdiv(min(block, part.stop - start), tile) - 1) * tile
-            if start % row + offset > LAST_M_START:
-                yield rules.LOAD3D_M_START.at_most("mStartPt", start % row + offset, LAST_M_START)
+            if start % row + offset > LAST_POSITION:
+                yield rules.LOAD3D_M_START.at_most("mStartPt", start % row + offset, LAST_POSITION)
                 return

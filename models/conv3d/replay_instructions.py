@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 
-from tilesat.models.conv3d.geometry import BLOCK_BYTES, Geometry
+from tilesat.models.conv3d.geometry import Geometry
 from tilesat.models.conv3d.replay_shapes import InputBlock, InputChunk, Plan, Tile, WeightBlock
 from tilesat.models.conv3d.tiling import Tiling
 from tilesat.models.expr import align, cdiv
 from tilesat.models.replay.core import Core
 from tilesat.models.timing import Timing
+from tilesat.models.units import BLOCK_BYTES, LONGEST_BURST, LONGEST_GAP
 
 COUNTERS = (
     *("gm_a_bytes", "gm_a_copies", "gm_a_bursts", "gm_b_bytes", "gm_b_copies", "gm_b_bursts"),
@@ -16,8 +17,6 @@ COUNTERS = (
     *("l0b_bytes", "l0b_loads", "mmads", "fractals", "out_bytes", "fixpipes"),
 )
 
-# A copy's gap between bursts and its burst length have 16 bits, and its number of bursts 12.
-LONGEST_RUN = 65535
 _MOST_CHANNELS_IN_A_SLOW_COPY = 4080
 _BIAS_TABLE_UNIT_BYTES = 64
 
@@ -104,10 +103,10 @@ class WindowedInstructions(Instructions):
                 self._zero_l1(zeros * slab_bytes)
         if geometry.hw_mode:
             bursts = slabs * block.rows
-            copies = bursts if geometry.width.size - block.columns > LONGEST_RUN else slabs
+            copies = bursts if geometry.width.size - block.columns > LONGEST_GAP else slabs
         else:
             bursts, gap = slabs, (geometry.height.size - block.rows) * block.columns
-            copies = bursts if gap > LONGEST_RUN else cdiv(slabs, plan.group.channel_blocks)
+            copies = bursts if gap > LONGEST_GAP else cdiv(slabs, plan.group.channel_blocks)
         self._read_input(slabs * slab_bytes, copies, bursts)
 
     def fetch_weight(self, plan: Plan, block: WeightBlock, index: int) -> None:
@@ -123,8 +122,8 @@ class WindowedInstructions(Instructions):
     def fetch_bias(self, channels: int, resident: bool) -> None:
         element = self._geometry.bias_bytes
         zeroed = element * align(channels, 16) if channels % 16 else 0
-        for start in range(0, channels, LONGEST_RUN):
-            self._read_bias(element * min(LONGEST_RUN, channels - start), 0 if start else zeroed)
+        for start in range(0, channels, LONGEST_BURST):
+            self._read_bias(element * min(LONGEST_BURST, channels - start), 0 if start else zeroed)
 
     def load_bias(self, tile: Tile) -> None:
         size = align(self._geometry.bias_bytes * align(tile.channels, 16), _BIAS_TABLE_UNIT_BYTES)
@@ -175,7 +174,7 @@ class PointwiseInstructions(Instructions):
         if block.last or index == plan.weight.chunks - 1:
             self._zero_l1(self._element * align(block.channels, 16) * length)
         size = self._element * block.channels * min(length, cin - index * plan.weight.chunk)
-        self._read_weight(size, block.channels if cin > LONGEST_RUN else 1, block.channels)
+        self._read_weight(size, block.channels if cin > LONGEST_GAP else 1, block.channels)
 
     def fetch_bias(self, channels: int, resident: bool) -> None:
         padded = align(channels, 16)

@@ -1,7 +1,7 @@
 """The forward kernel's variables."""
 
-from tilesat.models.conv3d.geometry import ASC_DEVKIT, BLOCK_BYTES, Geometry
-from tilesat.models.conv3d.legality_instructions import LAST_M_START, keeps_depth_taps
+from tilesat.models.conv3d.geometry import ASC_DEVKIT, Geometry
+from tilesat.models.conv3d.legality_instructions import keeps_depth_taps
 from tilesat.models.conv3d.legality_split import shares_channels
 from tilesat.models.conv3d.split import part_count
 from tilesat.models.conv3d.tiling import DIM_FIELDS, Tiling, shares
@@ -19,7 +19,9 @@ from tilesat.models.expr import (
     round_up,
     where,
 )
+from tilesat.models.load3d import LAST_POSITION
 from tilesat.models.space import Space
+from tilesat.models.units import BLOCK_BYTES
 
 
 def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
@@ -134,7 +136,7 @@ def _block_m(geometry: Geometry, space: Space, tile: Num, positions: Num) -> Num
     if geometry.pointwise:
         most: int | None = max(geometry.chip.l1_bytes // (16 * BLOCK_BYTES), 1)
     else:
-        most = None if geometry.hw_mode else LAST_M_START // 16 + 1
+        most = None if geometry.hw_mode else LAST_POSITION // 16 + 1
     block = _whole_tiles(space, "tiles per M block", tile, positions, most)
     if geometry.hw_mode or space.is_limited("mAL1"):
         return where(block < positions, block, maximum(positions, tile, space.least("mAL1")))

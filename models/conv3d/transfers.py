@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from tilesat.models.conv3d.fetches import Fetches, fetch_bias, fetch_input, fetch_weight
-from tilesat.models.conv3d.geometry import BLOCK_BYTES
 from tilesat.models.conv3d.nest import Nest
 from tilesat.models.costgraph import CostGraph, Place
 from tilesat.models.expr import Num, not_, round_up, where
 from tilesat.models.timing import FRACTAL_BYTES
+from tilesat.models.units import BLOCK_BYTES
 
 
 class Busy(NamedTuple):
