@@ -189,6 +189,21 @@ def require_fields(fields: Fields, names: Iterable[str]) -> None:
         raise InputError("missing-field", f"the tiling lacks {', '.join(missing)}")
 
 
+def without_targets(
+    kernel: Callable[[Any, Chip], Kernel[T]],
+) -> Callable[[Problem, Chip, str | None], Kernel[T]]:
+    """The `Operator.kernel` of an operator that has only one."""
+
+    def set_up(problem: Problem, chip: Chip, target: str | None) -> Kernel[T]:
+        if target is not None:
+            what = "the basic API" if problem.api else problem.op
+            message = f"target: {what} has only one kernel, so leave out {target!r:.40}"
+            raise InputError("bad-value", message)
+        return kernel(problem, chip)
+
+    return set_up
+
+
 class Operator(NamedTuple):
     """An operator's registration: the `OPERATOR` of its `kernel` module."""
 

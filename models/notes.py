@@ -7,6 +7,9 @@ from tilesat.models.expr import align
 from tilesat.models.problem import Axis
 
 HAND_MADE_TILINGS = "CANN does not officially support hand-made tilings in its high-level API."
+FLOAT32_GRADIENTS = (
+    "float32 rests on less evidence: CANN's manual lists only the 16-bit types here."
+)
 
 _SUBSTANTIAL_SHARE = 0.7
 
@@ -22,9 +25,13 @@ class Macs(NamedTuple):
     def useful_share(self) -> float:
         return self.useful / max(self.cube, 1)
 
-    @property
-    def wastes_much(self) -> bool:
-        return self.useful_share < _SUBSTANTIAL_SHARE
+
+def waste_note(work: Macs, causes: Iterable[str]) -> Iterator[str]:
+    """The share of useful work and why it is low, if it is."""
+    share = work.useful_share
+    if share < _SUBSTANTIAL_SHARE and (listed := "; ".join(causes)):
+        percent = f"only {100 * share:.2g}" if share >= 0.001 else "under 0.1"
+        yield f"Whatever the tiling, {percent}% of the cube's work is useful: {listed}."
 
 
 def padded_sizes(*sizes: tuple[str, int, int]) -> Iterator[tuple[str, int, int]]:
@@ -35,3 +42,13 @@ def padded_sizes(*sizes: tuple[str, int, int]) -> Iterator[tuple[str, int, int]]
 def kernel_spans_input(axes: Iterable[Axis]) -> bool:
     """Whether there is one window in all, which makes the convolution a matrix product."""
     return all(axis.kernel == axis.size and axis.pad_before == axis.pad_after == 0 for axis in axes)
+
+
+def matmul_note(m: int, n: int, k: int, *, trans_a: bool = False, always: bool = False) -> str:
+    """For a layer with one window, which CANN is known `always` to reroute, or only may."""
+    route = "always sends" if always else "may send"
+    return (
+        f"The kernel is as large as the input, so this is a matrix product. CANN {route} it to a "
+        f"matmul, which does not take this tiling: tile it as a gemm with m {m}, n {n} and k {k}"
+        f"{', and trans_a' if trans_a else ''}."
+    )

@@ -23,9 +23,9 @@ def tiler_refusal(problem: Convolution) -> str | None:
     return next(_tiler_reasons(problem), None)
 
 
-def require_runnable(problem: Convolution, chip: Chip, target: str | None) -> None:
+def require_runnable(problem: Convolution, chip: Chip) -> None:
     """Raise unless a `Geometry` makes sense. Load3D's limits and capacities are rules instead."""
-    raise_first(_kernel_refusals(problem, chip, target))
+    raise_first(_kernel_refusals(problem, chip))
 
 
 def _tiler_reasons(problem: Convolution) -> Iterator[str]:
@@ -49,9 +49,7 @@ def _tiler_reasons(problem: Convolution) -> Iterator[str]:
         yield "unsupported-dtype"
 
 
-def _kernel_refusals(problem: Convolution, chip: Chip, target: str | None) -> Refusals:
-    if target is not None:
-        yield Refusal("bad-value", f"target: {problem.op} has one kernel, so leave it out")
+def _kernel_refusals(problem: Convolution, chip: Chip) -> Refusals:
     if not chip.runs_a2_kernels:
         yield uncovered(
             f"the weight-gradient kernel is for the 910B and 910_93 families, not {chip.name}"
@@ -71,6 +69,8 @@ def _kernel_refusals(problem: Convolution, chip: Chip, target: str | None) -> Re
     if problem.out_dtype not in (None, "float32"):
         message = f"out_dtype is {problem.out_dtype}, but {problem.op} always gives float32"
         yield Refusal("unsupported-dtype", message)
+    if problem.quant_scale:
+        yield uncovered(f"{problem.op} has no kernel with quant_scale")
 
 
 def _bad_window(problem: Convolution) -> Refusals:

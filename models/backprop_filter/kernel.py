@@ -21,7 +21,7 @@ from tilesat.models.backprop_filter.nest import Nest
 from tilesat.models.backprop_filter.rules import RULES
 from tilesat.models.backprop_filter.tiling import UNREAD_FIELDS, Tiling
 from tilesat.models.chip import Chip
-from tilesat.models.kernel import HeuristicAnswer, Kernel, Operator, on_geometry
+from tilesat.models.kernel import HeuristicAnswer, Kernel, Operator, on_geometry, without_targets
 from tilesat.models.problem import Convolution
 from tilesat.models.space import Limits
 
@@ -30,8 +30,8 @@ class BackpropFilterKernel(Kernel[Tiling[Any]]):
     name = "Conv3DBackpropFilter"
     rules = RULES
 
-    def __init__(self, problem: Convolution, chip: Chip, target: str | None = None) -> None:
-        require_runnable(problem, chip, target)
+    def __init__(self, problem: Convolution, chip: Chip) -> None:
+        require_runnable(problem, chip)
         super().__init__(problem, chip)
         self.geometry = Geometry(problem, chip)
 
@@ -65,4 +65,4 @@ class BackpropFilterKernel(Kernel[Tiling[Any]]):
         return {"busy_cores": (cast("int", busy), None)}
 
 
-OPERATOR = Operator(BackpropFilterKernel, heuristic, RULES)
+OPERATOR = Operator(without_targets(BackpropFilterKernel), heuristic, RULES)

@@ -17,13 +17,11 @@ def refusal(problem: Convolution) -> Refusal | None:
     return next(_tiler_refusals(problem), None)
 
 
-def require_runnable(problem: Convolution, chip: Chip, target: str | None) -> None:
-    raise_first(_kernel_refusals(problem, chip, target))
+def require_runnable(problem: Convolution, chip: Chip) -> None:
+    raise_first(_kernel_refusals(problem, chip))
 
 
-def _kernel_refusals(problem: Convolution, chip: Chip, target: str | None) -> Refusals:
-    if target is not None:
-        yield Refusal("unknown-target", f"target {target!r:.100}: {problem.op} has no targets")
+def _kernel_refusals(problem: Convolution, chip: Chip) -> Refusals:
     yield from _tiler_refusals(problem)
     if not chip.runs_a2_kernels:
         yield uncovered(f"{problem.op} is modelled on 910B and 910_93 chips, not on {chip.name}")

@@ -18,7 +18,7 @@ from tilesat.models.backprop_input.geometry import Geometry
 from tilesat.models.backprop_input.rules import RULES
 from tilesat.models.backprop_input.tiling import Tiling
 from tilesat.models.chip import Chip
-from tilesat.models.kernel import Kernel, Operator, on_geometry
+from tilesat.models.kernel import Kernel, Operator, on_geometry, without_targets
 from tilesat.models.problem import Convolution
 
 
@@ -26,8 +26,8 @@ class BackpropInputKernel(Kernel[Tiling[Any]]):
     name = "Conv3DBackpropInput"
     rules = RULES
 
-    def __init__(self, problem: Convolution, chip: Chip, target: str | None = None) -> None:
-        require_runnable(problem, chip, target)
+    def __init__(self, problem: Convolution, chip: Chip) -> None:
+        require_runnable(problem, chip)
         super().__init__(problem, chip)
         self.geometry = Geometry(problem, chip)
 
@@ -46,4 +46,4 @@ class BackpropInputKernel(Kernel[Tiling[Any]]):
     notes = on_geometry(notes.notes)
 
 
-OPERATOR = Operator(BackpropInputKernel, heuristic.heuristic, RULES)
+OPERATOR = Operator(without_targets(BackpropInputKernel), heuristic.heuristic, RULES)

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 
 from tilesat.models.backprop_input.counters import macs
 from tilesat.models.backprop_input.geometry import Geometry
-from tilesat.models.notes import HAND_MADE_TILINGS, kernel_spans_input, padded_sizes
+from tilesat.models.notes import (
+    FLOAT32_GRADIENTS,
+    HAND_MADE_TILINGS,
+    kernel_spans_input,
+    matmul_note,
+    padded_sizes,
+    waste_note,
+)
 
 
 def notes(geometry: Geometry) -> list[str]:
-    return [*_waste(geometry), *_bias(geometry), *_routing(geometry), *_caveats(geometry)]
-
-
-def _waste(geometry: Geometry) -> Iterator[str]:
-    if causes := "; ".join(_causes_of_waste(geometry)):
-        percent = 100 * macs(geometry).useful_share
-        figure = f"{percent:.0f}" if percent >= 10 else f"{percent:.2g}"
-        yield f"{figure}% of the cube's work is useful, whatever the tiling: {causes}."
+    waste = waste_note(macs(geometry), _causes_of_waste(geometry))
+    return [*waste, *_bias(geometry), *_routing(geometry), *_caveats(geometry)]
 
 
 def _causes_of_waste(geometry: Geometry) -> Iterator[str]:
@@ -37,14 +38,8 @@ def _bias(geometry: Geometry) -> Iterator[str]:
 
 def _routing(geometry: Geometry) -> Iterator[str]:
     if kernel_spans_input(axis.forward for axis in geometry.axes):
-        rows, columns = (
-            geometry.problem.batch,
-            geometry.cin * geometry.depth.dx * geometry.positions,
-        )
-        yield (
-            "The kernel covers all of dx, so this is a matrix product, which CANN may route to a "
-            f"matmul: try --op gemm --m {rows} --n {columns} --k {geometry.cout}."
-        )
+        columns = geometry.cin * geometry.depth.dx * geometry.positions
+        yield matmul_note(geometry.problem.batch, columns, geometry.cout)
     elif geometry.depth.dx == geometry.depth.kernel == 1:
         yield (
             "If this is a 2D layer, CANN usually runs it on the older Conv2DBackpropInput "
@@ -55,4 +50,4 @@ def _routing(geometry: Geometry) -> Iterator[str]:
 def _caveats(geometry: Geometry) -> Iterator[str]:
     yield HAND_MADE_TILINGS
     if geometry.is_float32:
-        yield "float32 rests on less evidence: CANN's manual lists only float16 and bfloat16 here."
+        yield FLOAT32_GRADIENTS

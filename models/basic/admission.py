@@ -30,14 +30,12 @@ def tiler_refusal(problem: BasicProblem, chip: Chip) -> str | None:
     return next(_failed_checks(problem, chip), None)
 
 
-def require_runnable(problem: BasicProblem, chip: Chip, target: str | None) -> None:
+def require_runnable(problem: BasicProblem, chip: Chip) -> None:
     """Raise unless a `Geometry` makes sense. What only does not fit is left to the rules."""
-    raise_first(_kernel_refusals(problem, chip, target))
+    raise_first(_kernel_refusals(problem, chip))
 
 
-def _kernel_refusals(problem: BasicProblem, chip: Chip, target: str | None) -> Refusals:
-    if target is not None:
-        yield Refusal("bad-value", "target: the basic API has only one kernel")
+def _kernel_refusals(problem: BasicProblem, chip: Chip) -> Refusals:
     yield from _unsupported(problem, chip)
     if isinstance(problem, Conv2d):
         smallest = {"cin": problem.cin, "cout": problem.cout}

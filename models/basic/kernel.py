@@ -11,15 +11,15 @@ from tilesat.models.basic.heuristic import heuristic
 from tilesat.models.basic.rules import RULES
 from tilesat.models.basic.tiling import UNREAD_FIELDS, Tiling
 from tilesat.models.chip import Chip
-from tilesat.models.kernel import HeuristicAnswer, Kernel, Operator, on_geometry
+from tilesat.models.kernel import HeuristicAnswer, Kernel, Operator, on_geometry, without_targets
 
 
 class BasicKernel(Kernel[Tiling[Any]]):
     rules = RULES
     counts_illegal_tilings = True
 
-    def __init__(self, problem: BasicProblem, chip: Chip, target: str | None = None) -> None:
-        require_runnable(problem, chip, target)
+    def __init__(self, problem: BasicProblem, chip: Chip) -> None:
+        require_runnable(problem, chip)
         super().__init__(problem, chip)
         self.geometry = Geometry(problem, chip)
         self.name = "basic API Conv2D" if self.geometry.conv else "basic API Gemm"
@@ -47,4 +47,4 @@ class BasicKernel(Kernel[Tiling[Any]]):
         return 1
 
 
-OPERATOR = Operator(BasicKernel, heuristic, RULES)
+OPERATOR = Operator(without_targets(BasicKernel), heuristic, RULES)

@@ -6,7 +6,13 @@ from tilesat.models.chip import RESERVED_BYTES
 from tilesat.models.conv3d.admission import beyond_load3d
 from tilesat.models.conv3d.counters import macs, run_of_positions
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN, Geometry
-from tilesat.models.notes import HAND_MADE_TILINGS, kernel_spans_input, padded_sizes
+from tilesat.models.notes import (
+    HAND_MADE_TILINGS,
+    kernel_spans_input,
+    matmul_note,
+    padded_sizes,
+    waste_note,
+)
 from tilesat.models.problem import Convolution
 
 # A cause of waste is named if it costs at least a tenth.
@@ -14,7 +20,8 @@ _NOTABLE_GROWTH = 1.1
 
 
 def notes(geometry: Geometry) -> list[str]:
-    return [*_routing(geometry), *_waste(geometry), *_caveats(geometry)]
+    waste = waste_note(macs(geometry), _causes_of_waste(geometry))
+    return [*_routing(geometry), *waste, *_caveats(geometry)]
 
 
 def _routing(geometry: Geometry) -> Iterator[str]:
@@ -29,11 +36,7 @@ def _routing(geometry: Geometry) -> Iterator[str]:
         return
     if _is_matrix_product(problem):
         length = problem.macs // (problem.batch * problem.cout)
-        yield (
-            "The kernel is as large as the input, so CANN sends this layer to a matmul and never "
-            f"uses a Conv3D tiling. Tile it as a gemm with m {problem.batch}, n {problem.cout} "
-            f"and k {length}."
-        )
+        yield matmul_note(problem.batch, problem.cout, length, always=True)
     elif problem.op == "conv2d":
         yield _route_of_2d_layer(geometry)
 
@@ -76,14 +79,6 @@ def _has_rows_too_wide_for_conv2d(geometry: Geometry) -> bool:
         and not one_dimensional
         and not (plain_product and problem.dtype == "bfloat16")
     )
-
-
-def _waste(geometry: Geometry) -> Iterator[str]:
-    work = macs(geometry)
-    if work.wastes_much and (causes := "; ".join(_causes_of_waste(geometry))):
-        share = work.useful_share
-        percent = f"only {100 * share:.2g}" if share >= 0.001 else "under 0.1"
-        yield f"Whatever the tiling, {percent}% of the cube's work is useful: {causes}."
 
 
 def _causes_of_waste(geometry: Geometry) -> Iterator[str]:

@@ -5,8 +5,8 @@ from tilesat.models.chip import Chip
 from tilesat.models.problem import Gemm
 
 
-def require_runnable(problem: Gemm, chip: Chip, target: str | None) -> None:
-    raise_first(_kernel_refusals(problem, chip, target))
+def require_runnable(problem: Gemm, chip: Chip) -> None:
+    raise_first(_kernel_refusals(problem, chip))
 
 
 def require_positive_sizes(problem: Gemm) -> None:
@@ -14,9 +14,7 @@ def require_positive_sizes(problem: Gemm) -> None:
         raise_first(below("non-positive-size", key, getattr(problem, key)))
 
 
-def _kernel_refusals(problem: Gemm, chip: Chip, target: str | None) -> Refusals:
-    if target is not None:
-        yield Refusal("bad-value", f"target: a gemm has none, so leave out {target!r:.40}")
+def _kernel_refusals(problem: Gemm, chip: Chip) -> Refusals:
     if problem.groups != 1:
         yield Refusal("bad-groups", f"groups is {problem.groups}; a gemm has none")
     if not chip.runs_a2_kernels:

@@ -11,7 +11,7 @@ from tilesat.models.gemm.counters import counters, macs
 from tilesat.models.gemm.geometry import Geometry
 from tilesat.models.gemm.rules import RULES
 from tilesat.models.gemm.tiling import UNREAD_FIELDS, Tiling
-from tilesat.models.kernel import HeuristicAnswer, Kernel, Operator, on_geometry
+from tilesat.models.kernel import HeuristicAnswer, Kernel, Operator, on_geometry, without_targets
 from tilesat.models.problem import Gemm
 
 
@@ -19,8 +19,8 @@ class GemmKernel(Kernel[Tiling[Any]]):
     name = "MatMulV3"
     rules = RULES
 
-    def __init__(self, problem: Gemm, chip: Chip, target: str | None = None) -> None:
-        require_runnable(problem, chip, target)
+    def __init__(self, problem: Gemm, chip: Chip) -> None:
+        require_runnable(problem, chip)
         super().__init__(problem, chip)
         self.geometry = Geometry(problem, chip)
 
@@ -48,4 +48,4 @@ def _heuristic(problem: Gemm, chip: Chip) -> HeuristicAnswer:
     raise not_covered("CANN's heuristic for MatMulV3 is not modelled; solve needs none")
 
 
-OPERATOR = Operator(GemmKernel, _heuristic, RULES)
+OPERATOR = Operator(without_targets(GemmKernel), _heuristic, RULES)

@@ -2,6 +2,7 @@
 
 from tilesat.models.gemm.counters import macs
 from tilesat.models.gemm.geometry import Geometry
+from tilesat.models.notes import waste_note
 
 _UNCONVERTED_PITCH_BYTES = 256
 _LONGEST_UNCONVERTED_ROW = 65535
@@ -30,9 +31,5 @@ def notes(geometry: Geometry) -> list[str]:
             "65,535 elements. CANN usually converts such an operand on the vector cores first, "
             "with any tiling; that is not modelled."
         )
-    if (work := macs(geometry)).wastes_much:
-        found.append(
-            f"Only {work.useful_share:.0%} of the cube's work is useful, because m, n and k are "
-            "padded to whole fractals. No tiling changes that."
-        )
+    found += waste_note(macs(geometry), ["m, n and k are padded to whole fractals"])
     return found

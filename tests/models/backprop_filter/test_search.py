@@ -132,6 +132,7 @@ def test_an_infeasible_layer_names_its_rule(changes, rule):
     ("changes", "reason"),
     [
         ({"groups": 2}, "not-covered"),
+        ({"quant_scale": True}, "not-covered"),
         ({"soc": "Ascend310P3"}, "not-covered"),
         ({"dtype": "int8"}, "unsupported-dtype"),
         ({"stride": 0}, "stride-not-positive"),
@@ -148,7 +149,9 @@ def test_refusals(changes, reason):
 def test_notes_name_other_routes():
     flat = LAYER.replace(input=(1, 7, 7), kernel=(1, 3, 3), pad=0)
     assert "2D layer" in kernel_for(flat).notes()[0]
-    assert "m 64, n 3136, k 1" in kernel_for(flat.replace(kernel=(1, 7, 7))).notes()[0]
+    assert (
+        "m 64, n 3136 and k 1, and trans_a" in kernel_for(flat.replace(kernel=(1, 7, 7))).notes()[0]
+    )
 
 
 def test_notes_name_thin_evidence_and_waste():

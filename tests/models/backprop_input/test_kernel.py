@@ -112,7 +112,7 @@ def test_clearing_dx_is_costed():
         (LAYER, "does not officially support"),
         (LAYER.replace(dtype="float32"), "less evidence"),
         (LAYER.replace(stride=(1, 2, 2)), "25% of the cube's work is useful"),
-        (LAYER.replace(kernel=(4, 16, 16), pad=0), "--op gemm --m 1 --n 32768 --k 32"),
+        (LAYER.replace(kernel=(4, 16, 16), pad=0), "gemm with m 1, n 32768 and k 32"),
         (LAYER.replace(input=(1, 8, 8), kernel=1, pad=0), "2D layer"),
         (LAYER.replace(cin=3), "19% of the cube's work is useful"),
         (Conv3dTranspose(cin=16, cout=16, input=(2, 2, 2), kernel=2, bias=True), "bias is added"),
