@@ -110,6 +110,14 @@ class Problem:
     def replace(self, **changes: Any) -> Self:
         return replace(self, **changes)
 
+    def with_dtype(self, dtype: str) -> Self:
+        """This problem in `dtype`. The keys that were stated for another type are reset."""
+        if Problem(dtype=dtype).dtype == self.dtype:
+            return self
+        return self.replace(
+            dtype=dtype, out_dtype=None, bias_dtype=None, hf32=False, quant_scale=False
+        )
+
     def anonymous(self) -> Self:
         """This problem without the keys that have no effect on its tiling."""
         return self.replace(name=None, note=None, count=1)

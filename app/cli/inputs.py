@@ -149,8 +149,7 @@ def _overridden(record: Record | BadRecord, changes: dict[str, Any]) -> Record |
     if isinstance(problem, Gemm) and "batch" in changes:
         message = "--batch cannot tell which size of a gemm holds the batch; for ONNX, use --dim"
         return BadRecord("bad-value", message, record.source, problem)
-    if changes.get("dtype", problem.dtype) != problem.dtype:
-        problem = problem.replace(out_dtype=None, bias_dtype=None, hf32=False, quant_scale=False)
+    problem = problem.with_dtype(changes.get("dtype", problem.dtype))
     return replace(record, problem=problem.replace(**changes))
 
 

@@ -14,9 +14,6 @@ from tilesat.records import BadRecord, Record
 from tilesat.study.definition import CHIP_PREFIX, PASSES, Layer, Study
 from tilesat.training import gradients
 
-# A workload's layer states these for its own type; they do not carry over to another.
-_TIED_TO_DTYPE = dict.fromkeys(("out_dtype", "bias_dtype", "hf32", "quant_scale"))
-
 
 class Point(NamedTuple):
     setting: int
@@ -85,7 +82,5 @@ def _is_of_chip(key: str) -> bool:
 def _changed(layer: Record | dict[str, Any], changes: dict[str, Any]) -> Problem:
     if isinstance(layer, dict):
         return problem_from_record(layer | changes)
-    keys = layer.problem.to_record()
-    if "dtype" in changes and Problem(dtype=changes["dtype"]).dtype != layer.problem.dtype:
-        keys |= _TIED_TO_DTYPE
-    return problem_from_record(keys | changes)
+    problem = layer.problem.with_dtype(changes.get("dtype", layer.problem.dtype))
+    return problem_from_record(problem.to_record() | changes)
