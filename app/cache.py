@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from platformdirs import user_cache_path
@@ -15,7 +16,10 @@ import tilesat.models
 import tilesat.solver
 
 _log = logging.getLogger("tilesat")
-_unusable: set[Path] = set()
+
+Access = Literal["read", "write"]
+failed: set[tuple[Path, Access]] = set()
+"""What was tried in vain and told of. Workers start with their parent's."""
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -44,14 +48,15 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(encoded).hexdigest()
 
 
-def is_usable(folder: Path) -> bool:
-    """Asked before workers start, so that not each of them warns."""
+def probe(folder: Path) -> None:
+    """Meet any fault before workers start, so that not each of them warns."""
     load(folder, "")
-    return folder not in _unusable
+    # This rewrites the file's header as it is.
+    _execute(folder, "write", "PRAGMA user_version = 0")
 
 
 def load(folder: Path, key: str) -> Entry | None:
-    rows = _execute(folder, "SELECT entry FROM answers WHERE key = ?", key)
+    rows = _execute(folder, "read", "SELECT entry FROM answers WHERE key = ?", key)
     try:
         return msgspec.json.decode(rows[0][0], type=Entry) if rows else None
     except (msgspec.DecodeError, TypeError):
@@ -59,14 +64,13 @@ def load(folder: Path, key: str) -> Entry | None:
 
 
 def store(folder: Path, key: str, entry: Entry) -> None:
-    _execute(
-        folder, "INSERT OR REPLACE INTO answers VALUES (?, ?)", key, msgspec.json.encode(entry)
-    )
+    data = msgspec.json.encode(entry)
+    _execute(folder, "write", "INSERT OR REPLACE INTO answers VALUES (?, ?)", key, data)
 
 
-def _execute(folder: Path, statement: str, *values: object) -> list[tuple[bytes]]:
+def _execute(folder: Path, access: Access, statement: str, *values: object) -> list[tuple[bytes]]:
     """A cache that fails costs time, not the answer: say so once and go on without it."""
-    if folder in _unusable:
+    if (folder, "read") in failed or (folder, access) in failed:
         return []
     path = folder / "answers.sqlite"
     try:
@@ -78,6 +82,7 @@ def _execute(folder: Path, statement: str, *values: object) -> list[tuple[bytes]
             )
             return database.execute(statement, values).fetchall()
     except (sqlite3.Error, OSError) as error:
-        _unusable.add(folder)
-        _log.warning("%s: the cache is not used (%s); delete it, or set TILESAT_CACHE", path, error)
+        failed.add((folder, access))
+        loss = "is not used" if access == "read" else "keeps no new answers"
+        _log.warning("%s: the cache %s (%s); delete it, or set TILESAT_CACHE", path, loss, error)
         return []

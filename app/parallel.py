@@ -7,9 +7,11 @@ from collections import deque
 from collections.abc import Callable, Collection, Generator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from multiprocessing.connection import Connection
+from pathlib import Path
 from threading import Lock, Thread
 from typing import TypeVar
 
+from tilesat import cache
 from tilesat.models.errors import InputError
 from tilesat.records import BadRecord, Record
 
@@ -48,7 +50,7 @@ def ordered_map(
     pending: deque[Future[R]] = deque()
     with (
         watched,
-        ProcessPoolExecutor(processes, spawn, _start_worker, (watched,)) as pool,
+        ProcessPoolExecutor(processes, spawn, _start_worker, (watched, cache.failed)) as pool,
         lifeline,
     ):
         try:
@@ -72,7 +74,8 @@ def _submit(pool: ProcessPoolExecutor, job: Callable[[A], R], item: A) -> Future
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _start_worker(watched: Connection) -> None:
+def _start_worker(watched: Connection, cache_failures: set[tuple[Path, cache.Access]]) -> None:
+    cache.failed.update(cache_failures)
     _between_jobs.acquire()
     Thread(target=_exit_when_closed, args=(watched,), daemon=True).start()
 

@@ -49,7 +49,9 @@ def positive(text: str) -> int:
 def options(arguments: Namespace) -> Options:
     fixed = assignments("--fix", arguments.fix)
     bounded = assignments("--bound", arguments.bound)
-    folder = cache.default_folder()
+    folder = None if arguments.no_cache else cache.default_folder()
+    if folder is not None and arguments.jobs != 1:
+        cache.probe(folder)
     return Options(
         objective=arguments.objective,
         fix={name: whole_number(f"--fix {name}", text) for name, text in fixed.items()},
@@ -58,7 +60,7 @@ def options(arguments: Namespace) -> Options:
         screen=not arguments.no_screen,
         replay=not arguments.no_replay,
         sensitivity=arguments.sensitivity,
-        cache=folder if not arguments.no_cache and cache.is_usable(folder) else None,
+        cache=folder,
     )
 
 

@@ -3,13 +3,15 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from reader_samples import layer_file
 
+import tilesat.cache
 from support import run_cli
 from tilesat.models.errors import InputError
 from tilesat.parallel import ordered_map
@@ -75,6 +77,27 @@ def test_a_lost_worker_is_an_error_with_a_reason():
     with pytest.raises(InputError) as caught:
         list(ordered_map(os._exit, [1, 1], jobs=2))
     assert caught.value.reason == "worker-lost"
+
+
+@needs_two_cores
+def test_a_read_only_cache_is_told_once_and_still_read(tmp_path):
+    def solved(*layers):
+        return run("solve", layer_file(tmp_path, *layers), "--json", "--jobs", "2")
+
+    assert solved(SMALL).stderr == ""
+    # File modes do not stop root, but SQLite never writes a file of a later write version.
+    content = bytearray((file := tmp_path / "cache" / "answers.sqlite").read_bytes())
+    content[18] = 3
+    file.write_bytes(content)
+    done = solved(*(SMALL | {"batch": batch} for batch in range(1, 5)))
+    assert (done.returncode, done.stdout.count('"status": "optimal"')) == (0, 4)
+    [line] = done.stderr.splitlines()
+    assert line.startswith(f"tilesat: {file}: the cache keeps no new answers")
+    assert file.read_bytes() == content
+    with closing(sqlite3.connect(file)) as database:
+        [(key,)] = database.execute("SELECT key FROM answers")
+    tilesat.cache.probe(file.parent)
+    assert tilesat.cache.load(file.parent, key) is not None
 
 
 @needs_two_cores
