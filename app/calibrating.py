@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tilesat.arguments import ChipLike, given_chip
 from tilesat.estimating import Errors, Row, at_clock
 from tilesat.fitting import Fit
 from tilesat.models.chip import EVIDENCE, Chip
@@ -47,14 +48,14 @@ class Calibration:
 
 def calibrate(
     records: Iterable[Record | BadRecord],
-    chip: Chip | None = None,
+    chip: ChipLike | None = None,
     constants: Iterable[str] = CONSTANTS,
 ) -> Calibration:
     """Fit `constants` to records with a tiling and a `time_us`, starting from `chip`.
 
     Without `chip`, the records' own is taken. Raises `InputError` for a record that cannot be used.
     """
-    return calibrate_rows([_usable(record) for record in records], chip, constants)
+    return calibrate_rows([_usable(record) for record in records], given_chip(chip), constants)
 
 
 def _usable(record: Record | BadRecord) -> Row:

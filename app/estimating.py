@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import ArrayLike
 
+from tilesat.arguments import ChipLike, given_chip, given_problem
 from tilesat.models.chip import Chip
 from tilesat.models.errors import InputError, not_covered
 from tilesat.models.gemm import pipes
@@ -93,15 +94,15 @@ def at_clock(chip: Chip, clock_mhz: int | None) -> Chip:
 def estimate(
     problem: Problem,
     tiling: Fields,
-    chip: Chip | None = None,
+    chip: ChipLike | None = None,
     *,
     layout: Mapping[str, Any] | None = None,
     clock_mhz: float | None = None,
 ) -> Estimate:
     """Time a GEMM given as a grid of cores, or any operator's tiling under CANN's names."""
-    wrapper = {"problem": problem.to_record(), "tiling": tiling}
+    wrapper = {"problem": given_problem(problem).to_record(), "tiling": tiling}
     record = record_from_json(wrapper | {"layout": layout, "clock_mhz": clock_mhz})
-    return estimate_record(replace(record, chip=chip))
+    return estimate_record(replace(record, chip=given_chip(chip)))
 
 
 def estimate_record(record: Record) -> Estimate:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tilesat.arguments import given_options, given_record
 from tilesat.formats import cpp
 from tilesat.formats.bank import operator_of, place_of_bank
 from tilesat.formats.bank_entry import Entry, checked_entry, require_bankable
@@ -17,6 +18,7 @@ from tilesat.formats.files import require_writable, write_atomically
 from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN
 from tilesat.models.errors import InputError, known_name
 from tilesat.models.problem import Problem
+from tilesat.models.values import checked
 from tilesat.options import Options
 from tilesat.parallel import attempt
 from tilesat.records import BadRecord, Record, tiling_fields
@@ -75,9 +77,13 @@ def export(
     is on, a bank leaves out the layers that gain too little to trust.
     """
     format = known_name(format, FORMATS, "format")
-    solve = partial(candidate, options=Options(**options))
-    given = [layers] if isinstance(layers, Exportable) else layers
-    records = [Record(layer) if isinstance(layer, Problem) else layer for layer in given]
+    solve = partial(candidate, options=given_options(options))
+    include_all = checked("include_all", include_all, bool)
+    given = layers if isinstance(layers, Iterable) and not isinstance(layers, dict) else [layers]
+    records = [
+        layer if isinstance(layer, Record | BadRecord | Solution) else given_record(layer)
+        for layer in given
+    ]
     unsolved = [record for record in records if isinstance(record, Record)]
     require_destination(unsolved, Path(out), format)
     results = [each if isinstance(each, Solution) else attempt(solve, each) for each in records]

@@ -4,16 +4,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tilesat.arguments import ChipLike, given_record
 from tilesat.assessment import assess
 from tilesat.formats.perfetto import Timeline, write_trace
-from tilesat.models.chip import Chip
 from tilesat.models.errors import InputError, not_covered
 from tilesat.models.kernel import Fields, Kernel
 from tilesat.models.problem import Problem
 from tilesat.models.registry import kernel_for
 from tilesat.models.replay.outcome import Event, ReplayFault, ReplayMode
+from tilesat.models.values import checked
 from tilesat.options import Options
-from tilesat.records import Record, tiling_fields
+from tilesat.records import Record
 from tilesat.results import Judged, Solution
 from tilesat.verifying import tiling_or_canns
 
@@ -67,7 +68,7 @@ class Replayed(Judged):
 def replay(
     problem: Problem,
     tiling: Fields | None = None,
-    chip: Chip | None = None,
+    chip: ChipLike | None = None,
     *,
     target: str | None = None,
     data: bool = False,
@@ -78,8 +79,9 @@ def replay(
     With `data`, also move values through the buffers and compare the output. `trace` names a file
     for a timeline that Perfetto opens.
     """
-    record = Record(problem, None if tiling is None else tiling_fields(tiling), target, chip=chip)
-    result = replay_record(record, ReplayMode(data=data, trace=trace is not None), Options())
+    record = given_record(problem, tiling, chip, target)
+    mode = ReplayMode(data=checked("data", data, bool), trace=trace is not None)
+    result = replay_record(record, mode, Options())
     if isinstance(result, Solution):
         raise InputError("no-tiling", f"there is no legal tiling to replay: {result.message}")
     if trace is not None:

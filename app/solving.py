@@ -5,15 +5,15 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from tilesat import cache
+from tilesat.arguments import ChipLike, given_options, given_record
 from tilesat.assessment import Assessment, Costing, assess
-from tilesat.models.chip import Chip
 from tilesat.models.errors import InputError
 from tilesat.models.kernel import Fields, Kernel
 from tilesat.models.problem import Problem
 from tilesat.models.registry import kernel_for
 from tilesat.models.replay.outcome import ReplayMode
 from tilesat.options import Options
-from tilesat.records import Record, tiling_fields
+from tilesat.records import Record
 from tilesat.results import Baseline, SecondOpinion, Solution
 from tilesat.sensitivity import sensitivity
 from tilesat.solver.cpsat import CpSatModel
@@ -24,7 +24,7 @@ from tilesat.solver.search import Outcome, search
 
 def solve(
     problem: Problem,
-    chip: Chip | None = None,
+    chip: ChipLike | None = None,
     *,
     target: str | None = None,
     baseline: Fields | None = None,
@@ -35,8 +35,7 @@ def solve(
     `baseline` is a tiling to compare with where CANN's heuristic is not known, as for a GEMM.
     Raises `InputError` for a problem that no modelled kernel runs.
     """
-    given = None if baseline is None else tiling_fields(baseline)
-    return solve_record(Record(problem, given, target, chip=chip), Options(**options))
+    return solve_record(given_record(problem, baseline, chip, target), given_options(options))
 
 
 def solve_record(record: Record, options: Options) -> Solution:
@@ -93,11 +92,12 @@ def _compared(solution: Solution, judged: Assessment, options: Options) -> Solut
 
 
 def cpsat_model(
-    problem: Problem, chip: Chip | None = None, *, target: str | None = None, **options: Any
+    problem: Problem, chip: ChipLike | None = None, *, target: str | None = None, **options: Any
 ) -> CpSatModel:
     """The whole model, unscreened, with its rules and objective: to extend, dump or solve."""
-    chosen = Options(**options)
-    kernel = kernel_for(problem, chip, target)
+    chosen = given_options(options)
+    record = given_record(problem, chip=chip, target=target)
+    kernel = kernel_for(record.problem, record.chip, record.target)
     formulation = Formulation(kernel, limits_of(kernel, chosen), prune=False)
     cpsat = CpSatModel(formulation)
     for constraint in formulation.constraints:

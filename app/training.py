@@ -3,6 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
+from tilesat.arguments import given_problem
 from tilesat.models.problem import (
     Conv2d,
     Conv3d,
@@ -17,6 +18,7 @@ from tilesat.models.problem import (
 
 def gradients(problem: Problem) -> list[Problem]:
     """The gradients of a forward layer's input and weight; none for any other problem."""
+    problem = given_problem(problem)
     quantised = problem.quant_scale or "int" in problem.dtype
     if quantised or problem.api or getattr(problem, "single_core", None):
         return []

@@ -3,34 +3,37 @@
 from dataclasses import replace
 from typing import Any
 
+from tilesat.arguments import ChipLike, given_options, given_record
 from tilesat.assessment import assess
-from tilesat.models.chip import Chip, chip_named
 from tilesat.models.errors import InputError
 from tilesat.models.kernel import Fields, HeuristicAnswer, Kernel
 from tilesat.models.problem import Problem
 from tilesat.models.registry import kernel_for, operator_for
+from tilesat.models.values import checked
 from tilesat.options import Options
-from tilesat.records import Record, tiling_fields
+from tilesat.records import Record
 from tilesat.results import Verdict
 
 
-def heuristic(problem: Problem, chip: Chip | None = None) -> HeuristicAnswer:
+def heuristic(problem: Problem, chip: ChipLike | None = None) -> HeuristicAnswer:
     """What CANN's public tiler returns."""
-    return operator_for(problem).heuristic(problem, chip or chip_named(problem.soc))
+    record = given_record(problem, chip=chip)
+    return operator_for(problem).heuristic(problem, record.resolved_chip())
 
 
 def verify(
     problem: Problem,
     tiling: Fields | None = None,
-    chip: Chip | None = None,
+    chip: ChipLike | None = None,
     *,
     target: str | None = None,
     solve: bool = True,
     **options: Any,
 ) -> Verdict:
     """Judge `tiling`, or CANN's. Unless `solve` is off, also find how far it is from optimal."""
-    record = Record(problem, None if tiling is None else tiling_fields(tiling), target, chip=chip)
-    return verify_record(record, Options(**options) if solve else None)
+    record = given_record(problem, tiling, chip, target)
+    chosen = given_options(options)
+    return verify_record(record, chosen if checked("solve", solve, bool) else None)
 
 
 def verify_record(record: Record, options: Options | None) -> Verdict:

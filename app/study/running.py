@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tilesat import cache
+from tilesat.arguments import given_options
 from tilesat.display.text import counted
 from tilesat.options import Options
 from tilesat.parallel import ordered_map
@@ -41,7 +43,7 @@ def run_study(
     """
     if not isinstance(study, Study):
         study = read_study(study)
-    chosen = Options(**{"objective": study.objective, **options})
+    chosen = given_options({"objective": study.objective, **options})
     with opened(Path(out)) as folder:
         plan = _Plan(list(points(study)), chosen, folder)
         with closing(_answers(list(plan.questions.values()), chosen, jobs, scheduler)) as answers:
@@ -118,5 +120,7 @@ def _answers(
         job = partial(answer, options=replace(options, cache=None))
         yield from cluster_map(job, questions, scheduler)
     else:
+        if options.cache is not None and jobs != 1:
+            cache.probe(options.cache)
         job = partial(answer, options=options)
         yield from ordered_map(job, questions, jobs)
