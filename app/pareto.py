@@ -2,10 +2,11 @@
 
 import time
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from tilesat.arguments import ChipLike, given_options, given_record
 from tilesat.assessment import assess
-from tilesat.models.chip import Chip
+from tilesat.display.viewable import Viewable
 from tilesat.models.errors import InputError, known_name
 from tilesat.models.problem import Problem
 from tilesat.options import Options
@@ -15,11 +16,14 @@ from tilesat.solver.formulation import Limit, spelled
 from tilesat.solver.search import search
 from tilesat.solving import limits_of, solve_record
 
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
 MEASURE_TITLES = {"traffic": "global-memory traffic", "l1_bytes": "L1 use"}
 
 
 @dataclass(frozen=True)
-class Front:
+class Front(Viewable):
     against: str
     fastest: Solution
     """The answer of `solve`, which also says why if nothing fits."""
@@ -54,11 +58,16 @@ class Front:
             "seconds": self.seconds,
         }
 
+    def __rich__(self) -> "RenderableType":
+        from tilesat.display.front import front_view
+
+        return front_view(self)
+
 
 def pareto_front(
     problem: Problem,
     against: str = "traffic",
-    chip: Chip | None = None,
+    chip: ChipLike | None = None,
     *,
     target: str | None = None,
     **options: Any,
@@ -67,7 +76,8 @@ def pareto_front(
 
     `options` are the fields of `Options`; `time_limit` is for the whole front.
     """
-    return front_of_record(Record(problem, target=target, chip=chip), against, Options(**options))
+    record = given_record(problem, chip=chip, target=target)
+    return front_of_record(record, against, given_options(options))
 
 
 def front_of_record(record: Record, against: str, options: Options) -> Front:

@@ -6,9 +6,9 @@ import pytest
 import tilesat
 from support import json_lines, run_cli
 from tilesat import pareto
+from tilesat.display.front import front_sentences
 from tilesat.models.registry import kernel_for
 from tilesat.pareto import pareto_front
-from tilesat.report.fronts import front_sentences
 from tilesat.solver.exhaustive import exhaustive_optimum
 from tilesat.solver.formulation import Limit
 
@@ -93,3 +93,10 @@ def test_an_infeasible_problem_has_an_empty_front_and_a_reason(capsys, tmp_path)
     (line,) = json_lines(printed)
     assert (status, line["status"], line["front"]) == (1, "infeasible", [])
     assert line["reason"] in (tmp_path / "front.html").read_text(encoding="utf-8")
+
+
+def test_a_front_prints_as_the_command_shows_it(capsys):
+    layer = LAYER.replace(bias=False)
+    printed = str(pareto_front(layer, chip=tilesat.Chip(cores=3)))
+    assert "The fastest tiling takes" in printed
+    assert printed.split() == run_cli(capsys, "pareto", *FLAGS)[1].split()

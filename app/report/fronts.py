@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tilesat.display.text import counted, duration, size
+from tilesat.display.front import front_sentences
+from tilesat.display.text import counted
 from tilesat.formats.files import write_atomically
 from tilesat.pareto import MEASURE_TITLES, Front
 from tilesat.records import BadRecord
@@ -12,29 +13,6 @@ from tilesat.report.findings import Findings, troubled
 from tilesat.report.page import page
 from tilesat.report.summary import Row, label_of, row_of
 from tilesat.report.totals import Sweep
-
-
-def front_sentences(front: Front) -> list[str]:
-    if not front.points:
-        return [front.fastest.advice]
-    title = MEASURE_TITLES[front.against]
-    (fewest_cycles, most), (most_cycles, least) = front.pairs[0], front.pairs[-1]
-    time = duration(front.fastest.chip.microseconds(fewest_cycles))
-    sentences = [f"The fastest tiling takes {time} of modelled time with {size(most)} of {title}."]
-    if len(front.points) > 1:
-        sentences.append(
-            f"The front has {len(front.points)} tilings, down to {size(least)} "
-            f"at {most_cycles / fewest_cycles:.2f}x the time."
-        )
-    elif front.complete:
-        sentences.append(f"No tiling has less {title}, so there is nothing to trade.")
-    if not front.complete:
-        sentences.append(
-            f"The search was cut short: tilings of {most_cycles:,} cycles or more may be missing."
-            if front.fastest.status == "optimal"
-            else "The search was cut short before even this tiling was proved the fastest."
-        )
-    return sentences
 
 
 def write_front_report(path: str | Path, results: Sequence[Front | BadRecord]) -> None:
