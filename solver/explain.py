@@ -1,14 +1,14 @@
 """Why nothing fits: a smallest set of rules that conflict, found with rules as assumptions."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tilesat.models.expr import maximum
 from tilesat.models.kernel import Kernel
 from tilesat.models.rules import Rule, violations
 from tilesat.solver.cpsat import Answer, CpSatModel
-from tilesat.solver.formulation import Formulation, Limit
+from tilesat.solver.formulation import Formulation, Limit, spelled
 
 _SECONDS = 5
 
@@ -18,6 +18,12 @@ class Conflict(NamedTuple):
 
     rules: tuple[str, ...]
     message: str
+
+
+class _Miss(NamedTuple):
+    numbers: str
+    nearest: bool
+    """Proved: no tiling that keeps the other rules comes closer."""
 
 
 class _Switchboard:
@@ -51,7 +57,7 @@ class _Switchboard:
                 rules = [other for other in rules if other != rule]
         return rules
 
-    def shortfall(self, rule: Rule, conflict: Collection[Rule]) -> str | None:
+    def shortfall(self, rule: Rule, conflict: Collection[Rule]) -> _Miss | None:
         """The numbers of the tiling that comes nearest to `rule` and keeps the rest."""
         cpsat = self._cpsat
         checks = [check for check in self._checks if check.rule == rule]
@@ -62,8 +68,7 @@ class _Switchboard:
         for check, numbers in zip(checks, terms, strict=True):
             if answer.fields is not None and not cpsat.solver.value(cpsat.term(check.holds)):
                 found = {name: cpsat.solver.value(term) for name, term in numbers.items()}
-                lead = "at best" if answer.proved and misses else "for example"
-                return f"{lead}, {check.message.format_map(found)}"
+                return _Miss(check.message.format_map(found), answer.proved and bool(misses))
         return None
 
 
@@ -78,8 +83,24 @@ def explain(kernel: Kernel[Any], limits: Mapping[str, Limit] | None = None) -> C
         return Conflict(tuple(violation.rule for violation in broken), message)
     rules = board.smallest_conflict(answer)
     names = tuple(rule.name for rule in rules)
-    shortfalls = filter(None, (board.shortfall(rule, rules) for rule in rules))
-    sentences = [f"no tiling keeps {' and '.join(names)}", *shortfalls]
-    if remedies := list(dict.fromkeys(rule.remedy for rule in rules if rule.remedy)):
-        sentences.append("what would help: " + ", or ".join(remedies))
-    return Conflict(names, "; ".join(sentences))
+    misses = list(filter(None, (board.shortfall(rule, rules) for rule in rules)))
+    several = len(rules) > 1
+    sentences = [f"no tiling keeps {_listed(names, 'and')}{' together' if several else ''}"]
+    for lead, nearest in (("At best", True), ("For example", False)):
+        if numbers := "; ".join(miss.numbers for miss in misses if miss.nearest == nearest):
+            sentences.append(f"{lead}{', if just one gives way:' if several else ','} {numbers}")
+    if remedies := "; ".join(_remedies(rules, spelled(kernel, limits or {}))):
+        sentences.append(f"What would help: {remedies}")
+    return Conflict(names, ". ".join(sentences))
+
+
+def _remedies(rules: Collection[Rule], limits: Mapping[str, Limit]) -> Iterator[str]:
+    """Those of the kernel's rules, then one for all the user's limits."""
+    field_of = {limit.describe(name): name for name, limit in limits.items()}
+    yield from dict.fromkeys(r.remedy for r in rules if r.remedy and r.name not in field_of)
+    if limited := [field_of[rule.name] for rule in rules if rule.name in field_of]:
+        yield f"a looser limit on {_listed(limited, 'or')}"
+
+
+def _listed(words: Sequence[str], last_joint: str) -> str:
+    return f" {last_joint} ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
