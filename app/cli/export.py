@@ -81,10 +81,10 @@ def _reported(
     records: Sequence[Record | BadRecord],
     results: Sequence[ExportedLayer | BadRecord],
     options: Options,
-) -> list[Solution | Verdict | BadRecord]:
+) -> list[tuple[Record, Solution | Verdict] | BadRecord]:
     """What `solve` would report, or `verify` for a record that brought its own tiling."""
     found = [
-        result.solution if record.tiling is None else verify_record(record, options)
+        (record, result.solution if record.tiling is None else verify_record(record, options))
         for record, result in zip(records, results, strict=True)
         if isinstance(record, Record) and isinstance(result, ExportedLayer)
     ]

@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> int:
         if solved.done and not arguments.json:
             _show(solved)
     finally:  # A closed pipe must not cost the report.
-        outputs.write_report(arguments, [*solved.results, *solved.bad])
+        outputs.write_report(arguments, [*solved.done, *solved.bad])
     return solved.status
 
 

@@ -28,6 +28,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     if arguments.max_gap is not None and not arguments.max_gap >= 0:
         raise InputError("bad-value", "--max-gap must be 0 or more")
+    if arguments.max_gap is not None and arguments.objective != "cycles":
+        message = f"--max-gap limits cycles, so it cannot go with --objective {arguments.objective}"
+        raise InputError("bad-value", message)
     outputs.require_output("--report", arguments.report, arguments)
     options = None if arguments.no_solve else solving.options(arguments)
     judged = run_records(
@@ -43,7 +46,7 @@ def run(arguments: Namespace) -> int:
         if judged.done and not arguments.json:
             _show(judged)
     finally:  # A closed pipe must not cost the report.
-        outputs.write_report(arguments, [*judged.results, *judged.bad])
+        outputs.write_report(arguments, [*judged.done, *judged.bad])
     return judged.status
 
 

@@ -85,7 +85,11 @@ class Folder:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Folder]:
-    path.mkdir(parents=True, exist_ok=True)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except FileExistsError:
+        message = f"{path} is a file, but a study needs a folder for its results"
+        raise InputError("unwritable", message) from None
     try:
         with closing(
             sqlite3.connect(path / STORE, _LOCK_SECONDS, isolation_level=None)

@@ -153,3 +153,19 @@ def test_an_early_ctrl_c_keeps_the_earlier_report(capsys, monkeypatch):
     monkeypatch.setattr(solving, "search", interrupt)
     assert run_cli(capsys, "solve", "layer.jsonl", "--report")[0] == 130
     assert Path("report.html").read_text() == "earlier"
+
+
+def test_a_study_says_that_it_needs_a_folder(refusal):
+    Path("out").write_text("mine")
+    assert "out is a file, but a study needs a folder" in refusal("study core-count --out out")
+    assert Path("out").read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", ["solve", "verify", "export --out bank"])
+def test_a_report_gets_the_measured_time(capsys, monkeypatch, command):
+    Path("timed.jsonl").write_text(json.dumps({"problem": LAYER, "measured_us": 12.5}))
+    monkeypatch.setattr(
+        "tilesat.report.page.page", lambda sweep, _: str([row.measured_us for row in sweep.rows])
+    )
+    assert run_cli(capsys, *command.split(), "timed.jsonl", "--report")[0] == 0
+    assert Path("report.html").read_text() == "[12.5]"

@@ -107,8 +107,18 @@ def test_a_conflict_is_named_with_its_numbers(capsys):
     )
     assert (status, line["status"], line["reason"]) == (1, "infeasible", "l0c-capacity")
     assert sorted(line["conflict"]) == ["l0c-capacity", "mL0=512", "nL0=128"]
-    assert "262144" in line["message"]
-    assert "would help" in line["message"]
+    assert line["message"] == (
+        "no tiling keeps l0c-capacity, mL0=512 and nL0=128 together. At best, if just one gives "
+        "way: the L0C allocation in bytes is 262144, above the limit of 131072; mL0 is 256; "
+        "nL0 is 64. What would help: a smaller mL0 or nL0, or a larger L0C; a looser limit on "
+        "mL0 or nL0"
+    )
+
+
+def test_a_gap_in_cycles_is_not_held_against_the_least_traffic(capsys):
+    status, out, err = run_cli(capsys, "verify", *LAYER, "--objective", "traffic", "--max-gap", 0)
+    assert (status, out) == (2, "")
+    assert err == "tilesat: --max-gap limits cycles, so it cannot go with --objective traffic\n"
 
 
 @pytest.mark.parametrize(
