@@ -10,7 +10,9 @@ MOST_EXTENT = 2**20
 MOST_PLANE = 2**27
 MOST_KERNEL_VOLUME = 2**16
 MOST_GEMM_SIZE = 2**24
-# With channels padded to 16. This keeps every term of a useful tiling below 2**53.
+# The input gradient's model holds a table of every cut of these two into tasks.
+MOST_ROWS_BY_CHANNELS = 2**30
+# With channels padded to 16. Near this, the solver may yet find a term too large to be exact.
 MOST_MACS = 2**56
 
 
@@ -44,6 +46,9 @@ def _padded_macs(problem: Convolution) -> int:
         _at_most("output_padding", max(problem.sizes("output_padding")), MOST_DEPTH)
     depth, height, width = extents
     _at_most("the height times the width of input", height * width, MOST_PLANE)
+    written = {"conv3d_backprop_input": problem.cin, "conv3d_transpose": problem.cout}
+    by_channels = height * written.get(problem.op, 0)
+    _at_most("the height times the channels of the result", by_channels, MOST_ROWS_BY_CHANNELS)
     _at_most("the volume of kernel", volume, MOST_KERNEL_VOLUME)
     channels = max(problem.cin // max(problem.groups, 1), 16) * max(problem.cout, 16)
     return problem.batch * depth * max(height * width, 16) * volume * channels

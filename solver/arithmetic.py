@@ -2,7 +2,7 @@
 
 Numbers are float64, which holds every integer below 2**53 exactly and divides several times faster
 than int64. Rounding is monotone, so an interval still encloses the value of every tiling whose own
-terms stay below 2**53; the limits on problem size see to that for any tiling worth having.
+terms stay below 2**53. The search refuses a problem whose best tiling has a larger one.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from tilesat.models.expr import Expr, limits
 
 Array = Any  # a NumPy array or scalar
 LOW, HIGH = 0, 1
+EXACT_BELOW = 2**53
 _ZERO, _ONE = np.array(0.0), np.array(1.0)
 
 Operand = tuple[int, int]

@@ -13,8 +13,8 @@ from tilesat.models.expr import IMPLIED_OPS, Expr, Num, Table, limits
 from tilesat.solver.formulation import Formulation
 from tilesat.solver.narrowing import Narrowing
 
-# No term of a tiling worth having comes near this, and CP-SAT can add up all the domains.
-_LARGEST_TERM = 2**52
+# Loose ranges are cut to this, so that CP-SAT can add up all the domains. A pinned model has few.
+LARGEST_TERM, _LARGEST_PINNED_TERM = 2**52, 2**55
 
 # Measured: relaxations, probing and symmetry detection only slow these models down, and the
 # kernel's own order of variables beats a free search. One worker makes every run the same.
@@ -52,6 +52,8 @@ class CpSatModel:
         self._options: Sequence[Sequence[int]] = (
             narrowing.options if narrowing else [range(v.size) for v in variables]
         )
+        self._pinned = all(len(options) == 1 for options in self._options)
+        self._largest = _LARGEST_PINNED_TERM if self._pinned else LARGEST_TERM
         self._ranges = narrowing.ranges if narrowing else []
         self._choices = [
             self.model.new_int_var(0, len(options) - 1, variable.name)
@@ -97,8 +99,7 @@ class CpSatModel:
         return self.model.new_bool_var("") if node.is_truth else self._integer(low, high)
 
     def _integer(self, low: int, high: int) -> Term:
-        if high > _LARGEST_TERM or low < -_LARGEST_TERM:
-            low, high = (max(-_LARGEST_TERM, min(end, _LARGEST_TERM)) for end in (low, high))
+        low, high = (max(-self._largest, min(end, self._largest)) for end in (low, high))
         return self.model.new_int_var(low, high, "")
 
     def _translate(self, node: Expr) -> Term:
@@ -146,7 +147,7 @@ class CpSatModel:
 
     def _factor(self, x: Num, multiplier: int) -> Term:
         """`x`, confined so that its multiple cannot overflow a linear constraint."""
-        (low, high), most = self._range(x), _LARGEST_TERM // max(abs(multiplier), 1)
+        (low, high), most = self._range(x), self._largest // max(abs(multiplier), 1)
         if -most <= low and high <= most:
             return self.term(x)
         confined = self._integer(-most, most)
@@ -246,13 +247,14 @@ class CpSatModel:
 
     def _run_once(self, deadline: float) -> tuple[Any, bool]:
         self.solver.parameters.max_time_in_seconds = max(deadline - time.monotonic(), 0)
-        if all(len(options) == 1 for options in self._options):
+        if self._pinned:
             status, interrupted = self.solver.solve(self.model), False
         else:
             status, interrupted = self._solve_in_thread()
         if status == cp_model.MODEL_INVALID:
-            cause = self.model.validate().splitlines()[:1]
-            raise InputError("too-large", f"CP-SAT cannot hold this problem: {' '.join(cause)}")
+            if cause := self.model.validate().splitlines():
+                raise InputError("too-large", f"CP-SAT cannot hold this problem: {cause[0]}")
+            raise InputError("bad-value", f"cpsat_parameters: {self.solver.solution_info()}")
         return status, interrupted
 
     def _solve_in_thread(self) -> tuple[Any, bool]:

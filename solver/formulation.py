@@ -26,7 +26,7 @@ class Limit(NamedTuple):
     def check(self, name: str, value: Num) -> Check:
         misses = [] if self.low is None else [self.low - value]
         misses += [] if self.high is None else [value - self.high]
-        rule = Rule(self.describe(name), "A limit set by the user.", f"loosen the limit on {name}")
+        rule = Rule(self.describe(name), "A limit set by the user.")
         check = rule.check(
             all_of(*(miss <= 0 for miss in misses)), name + " is {found}", found=value
         )

@@ -22,12 +22,12 @@ from tilesat.solver.sieve import Sieve
 _FIRST_WIDTH = 2000
 # Rules reject most children far more cheaply than bounds do, so more are made than are bounded.
 _OVERSHOOT = 4
-_FEW_CHILDREN = 2
+_FEW_CHILDREN = 4
 _WIDEST = 64_000
 # Bounding costs about as much for one box as for this many, so smaller sets are refined unbounded.
-_WORTH_BOUNDING = 2000
+_WORTH_BOUNDING = 3000
 # After this many boxes, a problem is hard enough to look for a better order of its variables.
-_PATIENCE, _PATIENCE_AGAIN = 60_000, 300_000
+_PATIENCE, _PATIENCE_AGAIN = 100_000, 300_000
 _MOST_WAITING = 200_000
 
 

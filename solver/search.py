@@ -1,5 +1,6 @@
 """The solver: the screen narrows the model, CP-SAT settles what is left, integers check it."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ import numpy as np
 from tilesat.models.errors import InputError
 from tilesat.models.expr import Num
 from tilesat.models.kernel import Fields, Kernel
-from tilesat.solver.cpsat import CpSatModel
+from tilesat.solver.arithmetic import EXACT_BELOW
+from tilesat.solver.cpsat import LARGEST_TERM, CpSatModel
 from tilesat.solver.formulation import Formulation, Limit
 from tilesat.solver.narrowing import narrowing
 from tilesat.solver.screen import Incumbent, Screen
@@ -21,6 +23,8 @@ Status = Literal["optimal", "feasible", "infeasible"]
 # a time, so that the answer does not depend on the machine.
 SCREEN_BUDGET = 40_000_000
 _GRACE_SECONDS = 2
+# A good tiling's terms reach about thrice the multiply-adds, so below this no number is too large.
+_VAST_MACS = LARGEST_TERM // 16
 
 
 class Outcome(NamedTuple):
@@ -85,13 +89,22 @@ class _Minimiser:
         self, goal: Num, constraints: Sequence[Num], start: Incumbent | None = None
     ) -> _Progress:
         screen = Screen(self.model, goal, constraints, start)
+        is_vast = self.model.kernel.cube_macs > _VAST_MACS
         try:
             if self.screened:
-                screen.run(self.deadline, SCREEN_BUDGET)
-                out_of_time = not screen.finished and time.monotonic() > self.deadline
+                screen.run(self.deadline, math.inf if is_vast else SCREEN_BUDGET)
+                if is_vast:
+                    _require_terms_below(EXACT_BELOW, screen)
+                out_of_time = not screen.finished and time.monotonic() >= self.deadline
                 if out_of_time or (screen.finished and screen.incumbent is None):
                     return self._so_far(screen)
-            return self._settle(screen, constraints)
+            progress = self._settle(screen, constraints)
+            if is_vast and not self.screened:
+                # The cut must lie well clear of the answer, and must not pass for infeasibility.
+                if progress.best is None:
+                    progress = self._so_far(screen)
+                _require_terms_below(LARGEST_TERM // 4, screen)
+            return progress
         except KeyboardInterrupt:
             if screen.incumbent is None:
                 screen = Screen(self.model, goal, constraints)
@@ -138,6 +151,12 @@ class _Minimiser:
             return _Progress(None, 0, interrupted)
         bound = min(max(bound, screen.bound), screen.incumbent.value)
         return _Progress(screen.incumbent, bound, interrupted)
+
+
+def _require_terms_below(limit: int, screen: Screen) -> None:
+    if screen.incumbent and screen.sieve.largest_term(screen.incumbent.options) >= limit:
+        message = f"the best tiling's cost has terms beyond {limit:,}; try a smaller batch"
+        raise InputError("too-large", message)
 
 
 def _measures(kernel: Kernel[Any], fields: Fields) -> dict[str, Any]:

@@ -97,6 +97,10 @@ class Sieve:
             np.copyto(batch, low, where=_keep_true(np.ones(len(batch), np.bool_), possible))
         return bounds
 
+    def largest_term(self, tiling: Boxes) -> int:
+        ranges = self.evaluator.ranges(self.ladder.stages[-1], tiling)
+        return max((abs(low) for low, high in ranges if low == high), default=0)
+
     def fields(self, tilings: Boxes) -> Iterator[dict[str, int]]:
         program = self.evaluator.program(self.ladder.stages[-1], self._fields)
         for values in program.table(tilings).T:

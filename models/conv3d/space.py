@@ -62,8 +62,9 @@ def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
     space.prefer(bias_resident)
     space.prefer(any_of(input_resident, block_m <= tile_m))
     space.prefer(any_of(weight_resident, block_n <= tile_n))
+    cores = dict.fromkeys(split)
     if space.minds("traffic"):
-        cores, reuse = dict.fromkeys(split), (bypass, input_resident, weight_resident, n_first)
+        reuse = bypass, input_resident, weight_resident, n_first
         space.decide_first(
             *cores, *reuse, tile_n, tile_m, block_m, tile_n, block_n, block_m, tile_m
         )
@@ -76,6 +77,10 @@ def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
     else:
         space.prefer(input_double)
         space.prefer(any_of(weight_double, weight_resident, bypass))
+        flags = l0a_pingpong, bypass, input_resident
+        space.also_try(
+            *cores, tile_n, *flags, tile_m, weight_resident, step_k, tile_m, slabs, step_k
+        )
 
     return Tiling(
         tile_m=tile_m,

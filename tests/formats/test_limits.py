@@ -29,6 +29,10 @@ SIZED = {
         CONV | {"dilation": n},
     ],
     "height times width": lambda n: [CONV | {"input": [1, 2**10, -(-n // 2**10)]}],
+    "height times `cin` of an input gradient, or `cout` of a transpose": lambda n: [
+        CONV | {"op": "conv3d_backprop_input", "cin": 2**18, "input": [1, -(-n // 2**18), 1]},
+        CONV | {"op": "conv3d_transpose", "cout": 2**18, "input": [1, -(-n // 2**18) - 1, 1]},
+    ],
     "kernel volume": lambda n: [CONV | {"kernel": [1, 1, n]}],
     "`m`, `n`, `k`": lambda n: [GEMM | {key: n} for key in "mnk"],
     "multiply-adds, with channels padded to 16": lambda n: [
