@@ -22,7 +22,7 @@ from tilesat.solver.sieve import Sieve
 _FIRST_WIDTH = 2000
 # Rules reject most children far more cheaply than bounds do, so more are made than are bounded.
 _OVERSHOOT = 4
-_FEW_CHILDREN = 4
+_FEW_CHILDREN = 2
 _WIDEST = 64_000
 # Bounding costs about as much for one box as for this many, so smaller sets are refined unbounded.
 _WORTH_BOUNDING = 3000
