@@ -1,7 +1,7 @@
 """Estimates the work of a proof, by taking a weighted sample of boxes up the ladder."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilesat.solver.boxes import Boxes, picked
+from tilesat.solver.piles import Frontier, Pile
 from tilesat.solver.sieve import Sieve
 
 # Work is counted in boxes bounded. Making a box costs this share of that, and a pass this many.
@@ -20,6 +21,7 @@ _LEAN = 0.5
 # again with a larger sample, up to this many times as large.
 _MOST_GROWTH = 16
 _FEW = 0.25
+_MOST_FROM_A_PILE = 16_000
 
 
 class Judge(Protocol):
@@ -40,6 +42,14 @@ class _Sample(NamedTuple):
     def select(self, columns: NDArray[np.intp]) -> "_Sample":
         return _Sample(picked(self.boxes, columns), self.bounds[columns], self.weights[columns])
 
+    def joined(self, piles: Sequence[Pile]) -> "_Sample":
+        parts = [self]
+        for pile in piles:
+            stride = 1 + pile.size // _MOST_FROM_A_PILE
+            boxes, bounds = pile.select(np.arange(0, pile.size, stride))
+            parts.append(_Sample(boxes, bounds, np.full(len(bounds), stride, np.float64)))
+        return _Sample(*(np.hstack(member) for member in zip(*parts, strict=True)))
+
     @property
     def size(self) -> int:
         return len(self.bounds)
@@ -55,20 +65,25 @@ class Estimator:
         self._random = random
         self.spent = 0.0
 
-    def work(self, sieve: Sieve, size: int, enough: float = math.inf) -> float:
-        """The boxes that a proof takes. The estimate stops once it passes `enough`."""
-        sample, work = _Sample(sieve.ladder.root(), np.zeros(1), np.ones(1)), 0.0
+    def work(
+        self, sieve: Sieve, size: int, enough: float = math.inf, frontier: Frontier | None = None
+    ) -> float:
+        """The boxes that a proof takes, from the root or from `frontier`; it stops at `enough`."""
+        frontier = frontier or Frontier(sieve.ladder)
+        nothing = _Sample(sieve.ladder.root()[:, :0], np.zeros(0), np.zeros(0))
+        sample, work = nothing.joined(frontier.rough[0]), 0.0
         for level, rung in enumerate(sieve.ladder.rungs):
+            sample = sample.joined(frontier.bounded[level])
             work += _MAKING_A_BOX * rung.fanout * sample.population
             parents = max(8 * size / rung.fanout, 30)
             sample = self._through(partial(self._children, sieve, level), sample, parents, size)
+            sample = sample.joined(frontier.rough[level + 1])
             work += sample.population
-            if work > enough or not sample.size:
+            if work > enough:
                 return work
             sample = self._through(partial(self._survivors, sieve, level + 1), sample, size, size)
-            if not sample.size:
-                return work
-        self._judge.consider(sample.boxes, sample.bounds)
+        if sample.size:
+            self._judge.consider(sample.boxes, sample.bounds)
         return work
 
     def _children(self, sieve: Sieve, level: int, sample: _Sample) -> _Sample:
@@ -84,6 +99,8 @@ class Estimator:
     def _through(
         self, step: Callable[[_Sample], _Sample], sample: _Sample, taken: float, wanted: int
     ) -> _Sample:
+        if not sample.size:
+            return sample
         result = step(self._thinned(sample, taken))
         if result.size >= _FEW * wanted or sample.size <= taken:
             return result

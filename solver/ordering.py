@@ -4,6 +4,7 @@ A kernel declares an order that suits most layers, and may suggest a few more. T
 can differ a thousandfold between orders, and a sample of boxes estimates it in milliseconds.
 """
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from tilesat.models.expr import Variable
 from tilesat.solver.estimating import Estimator, Judge
+from tilesat.solver.piles import Frontier
 from tilesat.solver.sieve import Sieve
 
 _ROUGH_SAMPLE, _SAMPLE = 800, 3000
@@ -21,6 +23,7 @@ _WORTHWHILE = 0.85
 _TRIAL, _RESTART = 50_000, 60_000
 # No more than this share of a proof's work goes into finding a shorter one.
 _SHARE = 0.25
+_MARGIN, _MOST_MISSED, _NEW_INCUMBENT = 1.5, 4, 0.999
 
 
 class OrderSearch:
@@ -30,23 +33,32 @@ class OrderSearch:
         self._judge = judge
         self._suggestions = suggestions
         self._random = np.random.default_rng(0)
+        # The incumbent when the suggestions were last tried, and the present order's estimate.
+        self._tried_with = self._promised = math.inf
         self._estimator = Estimator(judge, self._random)
 
-    def better(self, current: Sieve, done: int, effort: float, deadline: float) -> Sieve | None:
+    def better(
+        self, current: Sieve, frontier: Frontier, done: int, deadline: float
+    ) -> Sieve | None:
         """An order in which starting afresh is far less work than going on, after `done` boxes."""
-        estimate = self._estimator.work(current, _ROUGH_SAMPLE)
-        # An order that has overrun its estimate is taken to need as much again, and more.
-        left = estimate - done if estimate > done else 2 * done
-        if left < _RESTART + _TRIAL * len(self._suggestions):
+        left = self._estimator.work(current, _ROUGH_SAMPLE, frontier=frontier)
+        untried = self._suggestions if self._judge.best <= _NEW_INCUMBENT * self._tried_with else []
+        # Samples miss the rare, deep subtrees of all orders alike.
+        too_low = min(max((done + left) / self._promised, 1), _MOST_MISSED) if not untried else 1
+        if left < too_low * _RESTART + _TRIAL * len(untried):
             return None
-        best, least = current, left + done
-        for order in self._suggestions:
+        self._tried_with = self._judge.best
+        best, least = current, (left + done) / too_low
+        for order in untried:
             if time.monotonic() < deadline:
                 candidate = current.reordered(order)
                 if (work := self._estimator.work(candidate, _ROUGH_SAMPLE, least)) < least:
                     best, least = candidate, work
-        best, least = self._improved(best, least, effort, deadline)
-        return best if best is not current and 1.3 * least + _RESTART < left else None
+        best, least = self._improved(best, least, max(done, self._estimator.spent), deadline)
+        if best is current or _MARGIN * too_low * least + _RESTART > left:
+            return None
+        self._promised = least
+        return best
 
     def _improved(
         self, best: Sieve, least: float, effort: float, deadline: float

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilesat.models.expr import Expr, Num
-from tilesat.solver.arithmetic import Array
-from tilesat.solver.boxes import Boxes, picked
+from tilesat.solver.boxes import Boxes
 from tilesat.solver.formulation import Formulation
 from tilesat.solver.ordering import OrderSearch
+from tilesat.solver.piles import Frontier, Pile, joined, lowest
 from tilesat.solver.sieve import Sieve
 
 _FIRST_WIDTH = 2000
@@ -38,38 +38,6 @@ class Incumbent(NamedTuple):
     fields: dict[str, int]
 
 
-class _Pile(NamedTuple):
-    boxes: Boxes
-    bounds: NDArray[np.float64]
-
-    def select(self, which: Array) -> "_Pile":
-        index = which.nonzero()[0] if which.dtype == np.bool_ else which
-        return _Pile(picked(self.boxes, index), self.bounds[index])
-
-    @property
-    def size(self) -> int:
-        return len(self.bounds)
-
-
-def _joined(piles: Sequence[_Pile]) -> _Pile:
-    if len(piles) == 1:
-        return piles[0]
-    boxes, bounds = zip(*piles, strict=True)
-    return _Pile(np.concatenate(boxes, axis=1), np.concatenate(bounds))
-
-
-def _best(piles: Sequence[_Pile], count: int) -> tuple[_Pile, list[_Pile]]:
-    """The `count` boxes with the lowest bounds, and the others."""
-    pile = _joined(piles)
-    if pile.size <= count:
-        return pile, []
-    # Of those tied for the last places the first are taken, however NumPy partitions.
-    worst = np.partition(pile.bounds, count - 1)[count - 1]
-    chosen = pile.bounds < worst
-    chosen[np.flatnonzero(pile.bounds == worst)[: count - np.count_nonzero(chosen)]] = True
-    return pile.select(chosen), [pile.select(~chosen)]
-
-
 class Screen:
     def __init__(
         self,
@@ -85,19 +53,16 @@ class Screen:
         self._bound = 0.0
         self._begin(Sieve(model, objective, constraints))
         if not all(isinstance(constraint, Expr) or constraint for constraint in constraints):
-            self._rough[0].clear()
+            self.frontier.rough[0].clear()
 
     def _begin(self, sieve: Sieve) -> None:
         self.sieve = sieve
         self._levels = range(sieve.last + 1)
         self._width = _FIRST_WIDTH
         self._scouting = True
-        # By level: boxes with a bound of their own, with only their parent's, and those that the
-        # first sweep passes over for going against a preference.
-        self._bounded: list[list[_Pile]] = [[] for _ in self._levels]
-        self._rough: list[list[_Pile]] = [[] for _ in self._levels]
-        self._deferred: list[list[_Pile]] = [[] for _ in self._levels]
-        self._rough[0].append(_Pile(sieve.ladder.root(), np.zeros(1)))
+        self.frontier = Frontier(sieve.ladder)
+        # By level, the boxes that the first sweep passes over for going against a preference.
+        self._deferred: list[list[Pile]] = [[] for _ in self._levels]
 
     @property
     def best(self) -> float:
@@ -110,14 +75,11 @@ class Screen:
 
     @property
     def finished(self) -> bool:
-        return not any(map(self._open, self._levels))
-
-    def _open(self, level: int) -> list[_Pile]:
-        return self._bounded[level] + self._rough[level]
+        return not any(map(self.frontier.at, self._levels))
 
     def survivors(self) -> list[tuple[int, Boxes]]:
         """The boxes that are still open and the incumbent, each set with its level."""
-        left = [(level, pile.boxes) for level in self._levels for pile in self._open(level)]
+        left = [(level, pile.boxes) for level, pile in self.frontier]
         return [*left, (self.sieve.last, self.incumbent.options)] if self.incumbent else left
 
     def run(self, deadline: float, most_boxes: float = math.inf) -> None:
@@ -129,7 +91,7 @@ class Screen:
             self.sweep()
             if self.boxes_bounded > patience and not self.finished:
                 done = self.boxes_bounded - begun_at
-                if sieve := orders.better(self.sieve, done, self.boxes_bounded, deadline):
+                if sieve := orders.better(self.sieve, self.frontier, done, deadline):
                     self._begin(sieve)
                     begun_at = self.boxes_bounded
                 patience = 2 * self.boxes_bounded + _PATIENCE_AGAIN
@@ -137,66 +99,69 @@ class Screen:
     def sweep(self) -> None:
         for level in range(self.sieve.last):
             # Working off the deeper levels first keeps memory in check.
-            if sum(pile.size for pile in self._open(level + 1)) < _MOST_WAITING:
+            if sum(pile.size for pile in self.frontier.at(level + 1)) < _MOST_WAITING:
                 self._advance(level)
         self._judge_tilings()
         self._scouting = False
         self._width = min(4 * self._width, _WIDEST)
+        rough, bounded = self.frontier.rough, self.frontier.bounded
         for level in self._levels:
-            self._rough[level] = self._promising(self._rough[level] + self._deferred[level])
-            self._bounded[level] = self._promising(self._bounded[level])
+            rough[level] = self._promising(rough[level] + self._deferred[level])
+            bounded[level] = self._promising(bounded[level])
             self._deferred[level] = []
-        lowest = (pile.bounds.min() for level in self._levels for pile in self._open(level))
-        self._bound = max(self._bound, min(lowest, default=self.best))
+        bounds = (pile.bounds.min() for _, pile in self.frontier)
+        self._bound = max(self._bound, min(bounds, default=self.best))
 
-    def _promising(self, piles: list[_Pile]) -> list[_Pile]:
+    def _promising(self, piles: list[Pile]) -> list[Pile]:
         if not piles:
             return piles
-        pile = _joined(piles)
+        pile = joined(piles)
         pile = pile.select(pile.bounds < self.best)
         return [pile] if pile.size else []
 
     def _advance(self, level: int) -> None:
-        fanout = self.sieve.ladder.rungs[level].fanout
-        rough, self._rough[level] = self._rough[level], []
-        if level > 0 and sum(pile.size for pile in rough) * fanout > _WORTH_BOUNDING:
-            best, self._rough[level] = _best(rough, self._width)
-            self._bounded[level] += self._with_bounds(level, best)
-            rough = []
-        if not rough and not self._bounded[level]:
-            return
-        quota = max(int(_OVERSHOOT * self._width / fanout), 1)
-        parents, self._bounded[level] = _best(self._bounded[level] + rough, quota)
+        frontier, fanout = self.frontier, self.sieve.ladder.rungs[level].fanout
+        unbounded, frontier.rough[level] = frontier.rough[level], []
+        if level > 0 and sum(pile.size for pile in unbounded) * fanout > _WORTH_BOUNDING:
+            best, frontier.rough[level] = lowest(unbounded, self._width)
+            frontier.bounded[level] += self._with_bounds(level, best)
+            unbounded = []
+        if waiting := frontier.bounded[level] + unbounded:
+            quota = max(int(_OVERSHOOT * self._width / fanout), 1)
+            parents, frontier.bounded[level] = lowest(waiting, quota)
+            self._refine(level, parents, well_bounded=not unbounded)
+
+    def _refine(self, level: int, parents: Pile, well_bounded: bool) -> None:
         boxes, parent_of = self.sieve.children(level, parents.boxes)
-        children, is_last = _Pile(boxes, parents.bounds[parent_of]), level + 1 == self.sieve.last
-        if self._scouting and not is_last:
+        children, piles = Pile(boxes, parents.bounds[parent_of]), self.frontier.rough
+        if self._scouting and level + 1 < self.sieve.last:
             liked = self.sieve.preferred(level + 1, boxes)
             if liked is not None and liked.any():
                 self._deferred[level + 1].append(children.select(~liked))
                 children = children.select(liked)
+            # Where the rules leave little choice, a new bound would hardly steer the beam.
+            if well_bounded and children.size <= _FEW_CHILDREN * parents.size:
+                piles = self.frontier.bounded
         if children.size:
-            # Where the rules leave little choice, a new bound is hardly worth its price.
-            few = self._scouting and children.size <= _FEW_CHILDREN * parents.size
-            as_good = few and not rough and not is_last
-            (self._bounded if as_good else self._rough)[level + 1].append(children)
+            piles[level + 1].append(children)
 
-    def _with_bounds(self, level: int, pile: _Pile) -> list[_Pile]:
+    def _with_bounds(self, level: int, pile: Pile) -> list[Pile]:
         """The boxes that may be legal and may beat the incumbent, each with its own bound."""
         self.boxes_bounded += pile.size
         bounds = np.maximum(pile.bounds, self.sieve.bounds(level, pile.boxes))
-        return self._promising([_Pile(pile.boxes, bounds)])
+        return self._promising([Pile(pile.boxes, bounds)])
 
     def _judge_tilings(self) -> None:
         last = self.sieve.last
-        if not self._rough[last]:
+        if not self.frontier.rough[last]:
             return
-        best, self._rough[last] = _best(self._rough[last], 2 * self._width)
+        best, self.frontier.rough[last] = lowest(self.frontier.rough[last], 2 * self._width)
         for better in self._with_bounds(last, best):
             self.consider(*better)
 
     def consider(self, tilings: Boxes, values: NDArray[np.float64]) -> None:
         """Of tilings that beat the incumbent, take the best that passes the walked rules too."""
-        ranked = _Pile(tilings, values).select(values.argsort(kind="stable"))
+        ranked = Pile(tilings, values).select(values.argsort(kind="stable"))
         for i, fields in enumerate(self.sieve.fields(ranked.boxes)):
             if self.model.passes_walked_checks(fields):
                 self.incumbent = Incumbent(int(ranked.bounds[i]), ranked.boxes[:, [i]], fields)

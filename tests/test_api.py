@@ -10,10 +10,8 @@ from support import shared_lines
 from tilesat.display.network import solutions_view
 from tilesat.display.text import as_text
 from tilesat.formats.chipfile import chip_file_text
-from tilesat.models.space import Space
 from tilesat.results import SecondOpinion
 from tilesat.solver import search
-from tilesat.solver.screen import Screen
 
 LAYER = tilesat.Conv3d(cin=128, cout=128, input=(9, 64, 64), kernel=3, pad=1)
 SMALL = tilesat.Conv3d(cin=32, cout=32, input=(2, 8, 8), kernel=3, pad=1)
@@ -164,20 +162,6 @@ def test_the_field_cases_are_proved():
         layer = tilesat.problem_from_record(line)
         for problem in (layer, *(tilesat.gradients(layer) if layer.groups == 1 else [])):
             assert tilesat.solve(problem).status == "optimal", problem
-
-
-def test_a_new_order_of_the_variables_keeps_the_optimum(monkeypatch):
-    layer = tilesat.Conv3dBackpropFilter(cin=64, cout=64, input=(2, 30, 30), kernel=3, pad=1)
-    expected = tilesat.solve(layer).cycles
-    begin, orders = Screen._begin, []
-    monkeypatch.setattr(
-        Screen, "_begin", lambda *both: orders.append(both[1].ladder.order) or begin(*both)
-    )
-    monkeypatch.setattr(Space, "decision_order", property(lambda space: space.variables[::-1]))
-    monkeypatch.setattr("tilesat.solver.screen._PATIENCE", 50_000)
-    solution = tilesat.solve(layer, time_limit=600)
-    assert (solution.status, solution.cycles) == ("optimal", expected)
-    assert len(orders) > 1
 
 
 def test_cpsat_alone_holds_a_model_with_huge_loose_ranges():

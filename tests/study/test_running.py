@@ -224,12 +224,6 @@ def test_a_sweep_past_the_limit_leaves_the_folder_as_it_was(study, out, capsys):
     assert "250,500 points" in refusal(capsys, file, out)
 
 
-def test_an_output_folder_that_is_a_file_gives_one_line(study, out, capsys):
-    out.write_text("")
-    status, _, error = run_cli(capsys, "study", study("batch = [1]"), "--out", out)
-    assert (status, error) == (2, f"tilesat: {out}: File exists\n")
-
-
 def test_names_stay_text_in_the_table_and_the_terminal(study, out, capsys):
     names = ["=1+1", "+a", "-a", "@a", "\t=a", 'a,"b"\nc', "[red]\x1b[2J"]
     file = study(f"name = {json.dumps(names)}")

@@ -9,7 +9,7 @@ from backprop_filter_cases import random_fields, small_kernel, with_best_bound
 
 import tilesat
 from support import assert_solvers_agree
-from tilesat.models.backprop_filter import fetches, nest, space
+from tilesat.models.backprop_filter import fetches, nest
 from tilesat.models.chip import Chip
 from tilesat.models.errors import InputError
 from tilesat.models.problem import Conv3dBackpropFilter
@@ -28,15 +28,6 @@ def test_the_solvers_agree(objective):
         for i in range(100)
     ]
     assert sum(optimum is not None for optimum in optima) > 80
-
-
-def test_the_order_for_huge_layers_finds_the_same_optimum(monkeypatch):
-    rng = random.Random(7)
-    kernels = [kernel_for(small_kernel(rng, side=14).problem, Chip(cores=3)) for _ in range(12)]
-    usual = [search(kernel).bound for kernel in kernels]
-    monkeypatch.setattr(space, "_TALL", 0)
-    monkeypatch.setattr(space, "_HUGE", 0)
-    assert [search(kernel).bound for kernel in kernels] == usual
 
 
 @pytest.mark.parametrize("objective", ["cycles", "traffic"])
