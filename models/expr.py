@@ -129,10 +129,11 @@ class Pool:
         self.known: dict[tuple[object, ...], Expr] = {}
 
     def table(self, variables: Sequence[Variable], values: NDArray[Any]) -> Num:
-        if (values == values.flat[0]).all():
-            constant: int = values.flat[0].item()
+        content = values.tobytes()
+        if content == content[: values.itemsize] * values.size:
+            constant: int = values.item(0)
             return constant
-        key = (*variables, values.tobytes())
+        key = (*variables, content)
         if key not in self.known:
             self.known[key] = Table(self, variables, values)
         return self.known[key]

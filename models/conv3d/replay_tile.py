@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from math import gcd
 
+from tilesat.models.conv3d.buffers import prefetch
 from tilesat.models.conv3d.geometry import Geometry
 from tilesat.models.conv3d.replay_data import DataMover
 from tilesat.models.conv3d.replay_instructions import Instructions
@@ -33,13 +34,17 @@ class TileRunner:
         self._weight_slots = Ring(core, 0 if tiling.bypass else 1 + tiling.weight_double)
         self._l0c = Ring(core, 1 + tiling.l0c_double)
         self._last_mmad = core.mark()
-        # The ends of the fetches that are to be opened next.
-        self._input_ahead, self._weight_ahead = core.mark(), core.mark()
-        self._bias_free = core.mark()
+        # The ends of the fetches that are to be opened next. Unless they run ahead, that is MTE2's
+        # clock. Each mark slows the folding, so none is made without need.
+        input_only, both = prefetch(geometry, tiling)
+        self._input_ahead = core.mark() if input_only or both else MTE2
+        self._weight_ahead = core.mark() if both else MTE2
+        self._bias_free = core.mark() if geometry.has_bias else MTE2
         # The last Mmad on the half of L0 that the next step uses, and on the other half.
         self._this_half, self._other_half = core.mark(), core.mark()
-        both = tiling.l0a_pingpong and tiling.l0b_pingpong
-        alternates = (tiling.l0a_pingpong, tiling.l0b_pingpong) if tiling.bypass else (both, both)
+        alternates = (tiling.l0a_pingpong, tiling.l0b_pingpong)
+        if not tiling.bypass:
+            alternates = (min(alternates), min(alternates))
         self._input_free, self._weight_free = (
             self._this_half if flag else self._last_mmad for flag in alternates
         )

@@ -86,7 +86,8 @@ class Core:
 
     def wait(self, pipe: Pipe, mark: Mark) -> None:
         """Hold up all that follows on `pipe` until `mark`."""
-        self._times[pipe] = self._later(self._times[pipe], self._times[mark])
+        times = self._times
+        times[pipe] = self._later(times[pipe], times[mark])
 
     def signal(self, mark: Mark, source: Mark) -> None:
         """Set `mark` to the present clock of a pipe, or to another mark."""
@@ -142,6 +143,9 @@ class Core:
         for start, stop in pairwise(sorted({0, trips, *(b for b in breaks if 0 < b < trips)})):
             indices = range(start, min(start + period, stop))
             pattern = [self._effect(kind(index), body, index) for index in indices]
+            if stop - start == 1:
+                stretches += pattern
+                continue
             repeats, rest = divmod(stop - start, len(pattern))
             stretches.append(effects.repeated(effects.chain(pattern), repeats))
             if rest:
@@ -174,7 +178,7 @@ class Core:
         self._resume(self._effects.nothing)
         program()
         effect = self._so_far()
-        return float(effect.delays[: len(Pipe)].max()), dict(effect.counts)
+        return float(effect.delays[: len(_ROW)].max()), dict(effect.counts)
 
     def _trace(self, program: Program) -> list[Event]:
         events: list[Event] = []
@@ -205,7 +209,8 @@ class Core:
 
     def _resume(self, effect: Effect) -> None:
         self._base = effect
-        self._times = _Rows(effect.delays)
+        self._times = rows = _Rows()
+        rows.delays = effect.delays
         self._counts = {}
 
     def _so_far(self) -> Effect:
@@ -224,13 +229,11 @@ _ROW: dict[Mark, Any] = {pipe: row for row, pipe in enumerate(Pipe)}
 class _Rows(dict[Mark, Any]):
     """The rows that instructions have changed; any other is read from `delays`."""
 
-    __slots__ = ("_delays",)
-
-    def __init__(self, delays: Any) -> None:
-        self._delays = delays
+    __slots__ = ("delays",)
+    delays: Any
 
     def __missing__(self, mark: Mark) -> Any:
-        return self._delays[_ROW.get(mark, mark)]
+        return self.delays[_ROW.get(mark, mark)]
 
 
 class Ring:
