@@ -66,6 +66,8 @@ def ordered_map(
 
 
 def _submit(pool: ProcessPoolExecutor, job: Callable[[A], R], item: A) -> Future[R]:
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        return pool.submit(_run, job, item)
     # A worker that starts here inherits the mask, so Ctrl-C never reaches it, even as it loads.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
@@ -75,6 +77,7 @@ def _submit(pool: ProcessPoolExecutor, job: Callable[[A], R], item: A) -> Future
 
 
 def _start_worker(watched: Connection, cache_failures: set[tuple[Path, cache.Access]]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     cache.failed.update(cache_failures)
     _between_jobs.acquire()
     Thread(target=_exit_when_closed, args=(watched,), daemon=True).start()

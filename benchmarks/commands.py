@@ -1,4 +1,4 @@
-"""Each command from a cold start, and how time grows with the work. One core, no cache.
+"""Each command from a cold start. One core, no cache.
 
 python benchmarks/commands.py
 """
@@ -6,11 +6,10 @@ python benchmarks/commands.py
 import json
 import tempfile
 from pathlib import Path
-from statistics import median
 
 import generate
 from layers import SHARED
-from measure import HEADLINE, command_seconds, header, row, use_one_core
+from measure import command_seconds, header, row, use_one_core
 
 import tilesat
 
@@ -50,28 +49,7 @@ def commands(folder: Path) -> None:
         row(name, f"{command_seconds(*words):.2f}")
 
 
-def growth() -> None:
-    def seconds(problem: tilesat.Problem) -> float:
-        return median(tilesat.solve(problem).seconds for _ in range(5))
-
-    keys = {"cin": 128, "cout": 128, "input": (9, 64, 64), "kernel": 3, "pad": 1}
-    kinds = (tilesat.Conv3d, tilesat.Conv3dBackpropInput, tilesat.Conv3dBackpropFilter)
-    header("layer", "ms", "10x the positions", "10x cin", "10x cout")
-    for base in (HEADLINE, *(kind(**keys) for kind in kinds), tilesat.Gemm(m=4096, n=1024, k=1024)):
-        if isinstance(base, tilesat.Gemm):
-            larger = [base.replace(**{key: 10 * getattr(base, key)}) for key in "mkn"]
-        else:
-            *outer, height, width = base.input
-            larger = [base.replace(input=(*outer, 5 * height, 2 * width))]
-            larger += [base.replace(**{key: 10 * getattr(base, key)}) for key in ("cin", "cout")]
-        before = seconds(base)
-        ratios = (f"{seconds(problem) / before:.1f}x" for problem in larger)
-        row(f"{base.op} {base.shape}", f"{1000 * before:.0f}", *ratios)
-
-
 if __name__ == "__main__":
     use_one_core()
-    growth()
-    print()
     with tempfile.TemporaryDirectory() as scratch:
         commands(Path(scratch))

@@ -23,7 +23,11 @@ _WORTHWHILE = 0.85
 _TRIAL, _RESTART = 50_000, 60_000
 # No more than this share of a proof's work goes into finding a shorter one.
 _SHARE = 0.25
-_MARGIN, _MOST_MISSED, _NEW_INCUMBENT = 1.5, 4, 0.999
+# Estimates are rough, so a new order must look this many times shorter than what is left.
+_MARGIN = 1.5
+_MOST_MISSED = 4
+# The suggestions are tried again once the incumbent has fallen to this share.
+_NEW_INCUMBENT = 0.999
 
 
 class OrderSearch:
@@ -44,7 +48,7 @@ class OrderSearch:
         left = self._estimator.work(current, _ROUGH_SAMPLE, frontier=frontier)
         untried = self._suggestions if self._judge.best <= _NEW_INCUMBENT * self._tried_with else []
         # Samples miss the rare, deep subtrees of all orders alike.
-        too_low = min(max((done + left) / self._promised, 1), _MOST_MISSED) if not untried else 1
+        too_low = 1 if untried else min(max((done + left) / self._promised, 1), _MOST_MISSED)
         if left < too_low * _RESTART + _TRIAL * len(untried):
             return None
         self._tried_with = self._judge.best

@@ -26,7 +26,7 @@ _FEW_CHILDREN = 2
 _WIDEST = 64_000
 # Bounding costs about as much for one box as for this many, so smaller sets are refined unbounded.
 _WORTH_BOUNDING = 3000
-# After this many boxes, a problem is hard enough to look for a better order of its variables.
+# After so many boxes a better order of the variables is sought, and again after as many and more.
 _PATIENCE, _PATIENCE_AGAIN = 100_000, 300_000
 _MOST_WAITING = 200_000
 

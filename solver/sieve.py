@@ -16,6 +16,7 @@ from tilesat.solver.program import Program
 
 # Arrays of this length stay in cache.
 _BATCH, _BROOD = 8192, 32_768
+# From so many boxes on, it pays to learn from a sample which steps they need.
 _WORTH_SLIMMING, _SAMPLE = 6000, 257
 
 
