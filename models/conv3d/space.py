@@ -62,24 +62,26 @@ def declare(geometry: Geometry, space: Space) -> Tiling[Num]:
     space.prefer(bias_resident)
     space.prefer(any_of(input_resident, block_m <= tile_m))
     space.prefer(any_of(weight_resident, block_n <= tile_n))
-    cores = dict.fromkeys(split)
+    # Sizes that are named twice are narrowed to a run first, and chosen later.
+    cores, tile = dict.fromkeys(split), (tile_n, tile_m)
+    holding = bypass, input_resident, weight_resident
     if space.minds("traffic"):
-        reuse = bypass, input_resident, weight_resident, n_first
-        space.decide_first(
-            *cores, *reuse, tile_n, tile_m, block_m, tile_n, block_n, block_m, tile_m
-        )
+        space.decide_first(*cores, *holding, n_first, *tile, block_m, tile_n, block_n)
+        space.decide_first(block_m, tile_m)
         space.also_try(tile_m, *cores, input_resident, block_m, tile_m, bypass, weight_resident)
         space.also_try(
-            *(input_resident, tile_m, *cores, tile_n, bypass, weight_resident, tile_n, tile_m),
-            *(l0a_pingpong, step_k, weight_chunk, block_m, n_first, input_double, weight_double),
-            *(slabs, block_n, block_m),
+            *(input_resident, tile_m, *cores, tile_n, bypass, weight_resident, *tile, l0a_pingpong),
+            *(step_k, weight_chunk, block_m, n_first, input_double, weight_double, slabs),
+            *(block_n, block_m),
         )
     else:
         space.prefer(input_double)
         space.prefer(any_of(weight_double, weight_resident, bypass))
-        flags = l0a_pingpong, bypass, input_resident
+        # One order for layers whose fetches set the time, and one for those whose steps do.
+        space.also_try(*holding, *cores, *tile, *tile, block_m, block_m)
         space.also_try(
-            *cores, tile_n, *flags, tile_m, weight_resident, step_k, tile_m, slabs, step_k
+            *(*cores, tile_n, l0a_pingpong, bypass, input_resident, tile_m, weight_resident),
+            *(step_k, tile_m, slabs, step_k),
         )
 
     return Tiling(
