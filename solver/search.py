@@ -89,21 +89,19 @@ class _Minimiser:
         self, goal: Num, constraints: Sequence[Num], start: Incumbent | None = None
     ) -> _Progress:
         screen = Screen(self.model, goal, constraints, start)
-        is_vast = self.model.kernel.cube_macs > _VAST_MACS
         try:
             if self.screened:
-                screen.run(self.deadline, math.inf if is_vast else SCREEN_BUDGET)
-                if is_vast:
-                    _require_terms_below(EXACT_BELOW, screen)
+                screen.run(self.deadline, math.inf if self._is_vast else SCREEN_BUDGET)
                 out_of_time = not screen.finished and time.monotonic() >= self.deadline
                 if out_of_time or (screen.finished and screen.incumbent is None):
                     return self._so_far(screen)
+                self._require_terms_below(EXACT_BELOW, screen)
             progress = self._settle(screen, constraints)
-            if is_vast and not self.screened:
+            if self._is_vast and not self.screened:
                 # The cut must lie well clear of the answer, and must not pass for infeasibility.
                 if progress.best is None:
                     progress = self._so_far(screen)
-                _require_terms_below(LARGEST_TERM // 4, screen)
+                self._require_terms_below(LARGEST_TERM // 4, screen)
             return progress
         except KeyboardInterrupt:
             if screen.incumbent is None:
@@ -149,14 +147,19 @@ class _Minimiser:
             screen.sweep()
         if screen.incumbent is None:
             return _Progress(None, 0, interrupted)
+        self._require_terms_below(EXACT_BELOW, screen)
         bound = min(max(bound, screen.bound), screen.incumbent.value)
         return _Progress(screen.incumbent, bound, interrupted)
 
+    @property
+    def _is_vast(self) -> bool:
+        return self.model.kernel.cube_macs > _VAST_MACS
 
-def _require_terms_below(limit: int, screen: Screen) -> None:
-    if screen.incumbent and screen.sieve.largest_term(screen.incumbent.options) >= limit:
-        message = f"the best tiling's cost has terms beyond {limit:,}; try a smaller batch"
-        raise InputError("too-large", message)
+    def _require_terms_below(self, limit: int, screen: Screen) -> None:
+        best = screen.incumbent
+        if best and self._is_vast and screen.sieve.largest_term(best.options) >= limit:
+            message = f"the best tiling found has cost terms beyond {limit:,}; try a smaller batch"
+            raise InputError("too-large", message)
 
 
 def _measures(kernel: Kernel[Any], fields: Fields) -> dict[str, Any]:

@@ -19,9 +19,11 @@ def test_terms_above_cpsats_usual_cut_are_confirmed(problem):
     assert tilesat.verify(problem, solution.tiling, solve=False).legal
 
 
-def test_terms_that_float64_cannot_hold_are_refused():
+@pytest.mark.parametrize("time_limit", [0, 30])
+def test_terms_that_float64_cannot_hold_are_refused(time_limit):
+    problem = tilesat.Gemm(dtype="float32", batch=2**20, m=16, n=256, k=2**24)
     with pytest.raises(tilesat.InputError, match="terms beyond 9,007") as refusal:
-        tilesat.solve(tilesat.Gemm(dtype="float32", batch=2**20, m=16, n=256, k=2**24))
+        tilesat.solve(problem, time_limit=time_limit)
     assert refusal.value.reason == "too-large"
 
 
