@@ -147,6 +147,12 @@ class Assessment:
         return costing.kernel.counters(costing.tiling)
 
 
+def as_searched(kernel: Kernel[Any], free_fields: Fields) -> Assessment:
+    """A search's answer, which it has already judged legal in plain integers."""
+    tiling = kernel.read(free_fields)
+    return Assessment(kernel.all_fields(tiling), [], Costing(kernel, tiling))
+
+
 def assess(kernel: Kernel[Any], fields: Fields) -> Assessment:
     if out_of_range := violations(kernel.range_checks(fields)):
         return Assessment(dict(fields), out_of_range, None)

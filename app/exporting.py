@@ -15,7 +15,7 @@ from tilesat.formats.bank_entry import Entry, checked_entry, require_bankable
 from tilesat.formats.bank_file import merge, require_mergeable
 from tilesat.formats.cpp_structs import filling
 from tilesat.formats.files import require_writable, write_atomically
-from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN
+from tilesat.models.conv3d.geometry import target_named
 from tilesat.models.errors import InputError, known_name
 from tilesat.models.problem import Problem
 from tilesat.models.values import checked
@@ -140,7 +140,7 @@ def _earlier_baseline(record: Record) -> dict[str, int] | None:
 
 
 def _target(layer: Record | Solution) -> str | None:
-    return layer.target and known_name(layer.target, (OPS_NN, ASC_DEVKIT), "target")
+    return layer.target and target_named(layer.target)
 
 
 def _whole_struct(solution: Solution) -> dict[str, int]:

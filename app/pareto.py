@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from tilesat.arguments import ChipLike, given_options, given_record
-from tilesat.assessment import assess
+from tilesat.assessment import as_searched
 from tilesat.display.viewable import Viewable
 from tilesat.models.errors import InputError, known_name
 from tilesat.models.problem import Problem
@@ -156,7 +156,7 @@ class _Walk:
             raise TimeoutError
         if outcome.fields is None:
             return None
-        ours = assess(kernel, kernel.all_fields(kernel.read(outcome.fields)))
+        ours = as_searched(kernel, outcome.fields)
         return replace(self._fastest, ours=ours, bound=ours.cycles, sensitivity=None)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tilesat import cache
 from tilesat.arguments import ChipLike, given_options, given_record
-from tilesat.assessment import Assessment, Costing, assess
+from tilesat.assessment import Assessment, Costing, as_searched, assess
 from tilesat.models.errors import InputError
 from tilesat.models.kernel import Fields, Kernel
 from tilesat.models.problem import Problem
@@ -48,9 +48,7 @@ def solve_record(record: Record, options: Options) -> Solution:
         conflict = explain(kernel, limits_of(kernel, options))
         solution = replace(solution, conflict=conflict.rules, message=conflict.message)
     else:
-        # The search has just judged it in plain integers.
-        tiling = kernel.read(outcome.fields)
-        judged = Assessment(kernel.all_fields(tiling), [], Costing(kernel, tiling))
+        judged = as_searched(kernel, outcome.fields)
         solution = _compared(replace(solution, bound=outcome.bound), judged, options)
     return replace(solution, seconds=time.perf_counter() - started)
 

@@ -35,7 +35,7 @@ def largest_divisor(number: int, limit: int) -> int:
     """Takes about `limit` trials at worst, and the tilers' limits come from a buffer's size."""
     root = isqrt(number)
     if limit > root:
-        for cofactor in range(-(-number // limit), root + 1):
+        for cofactor in range(cdiv(number, limit), root + 1):
             if number % cofactor == 0:
                 return number // cofactor
     return next(divisor for divisor in range(min(limit, root), 0, -1) if number % divisor == 0)

@@ -92,11 +92,11 @@ def _either(pick: np.ufunc) -> Callable[..., Array]:
 
 
 def _least_remainder(a_low: Array, a_high: Array, b_low: Array, b_high: Array) -> Array:
-    return np.maximum(a_low - np.floor(a_high / b_low) * b_high, _ZERO)
+    return np.maximum(a_low - _floor_div(a_high, b_low) * b_high, _ZERO)
 
 
 def _greatest_remainder(a_low: Array, a_high: Array, b_low: Array, b_high: Array) -> Array:
-    return np.minimum(a_high - np.floor(a_low / b_high) * b_low, b_high - _ONE)
+    return np.minimum(a_high - _floor_div(a_low, b_high) * b_low, b_high - _ONE)
 
 
 def _surely_equal(a_low: Array, a_high: Array, b_low: Array, b_high: Array) -> Array:

@@ -125,9 +125,9 @@ class CpSatModel:
                 self._divide(node, result, a, b)
             case "gcd":
                 self._gcd(node, result, a, b)
-            case "min":
+            case "min" | "and":
                 model.add_min_equality(result, a, b)
-            case "max":
+            case "max" | "or":
                 model.add_max_equality(result, a, b)
             case "le":
                 self._either(node, result, lambda: a <= b, lambda: a > b)
@@ -137,10 +137,6 @@ class CpSatModel:
                 self._either(node, result, lambda: a == b, lambda: a != b)
             case "where":
                 self._either(node.args[0], args[0], lambda: result == a, lambda: result == b)
-            case "and":
-                model.add_min_equality(result, a, b)
-            case "or":
-                model.add_max_equality(result, a, b)
             case _:
                 raise NotImplementedError(node.op)
         return result

@@ -6,11 +6,11 @@ can differ a thousandfold between orders, and a sample of boxes estimates it in 
 
 import math
 import time
-from collections.abc import Sequence
 
 import numpy as np
 
 from tilesat.models.expr import Variable
+from tilesat.models.space import Space
 from tilesat.solver.estimating import Estimator, Judge
 from tilesat.solver.piles import Frontier
 from tilesat.solver.sieve import Sieve
@@ -33,9 +33,9 @@ _NEW_INCUMBENT = 0.999
 class OrderSearch:
     """Tries the suggestions, then moves variables about. It is seeded, so every run is the same."""
 
-    def __init__(self, judge: Judge, suggestions: Sequence[Sequence[Variable]]) -> None:
+    def __init__(self, judge: Judge, space: Space) -> None:
         self._judge = judge
-        self._suggestions = suggestions
+        self._space = space
         self._random = np.random.default_rng(0)
         # The incumbent when the suggestions were last tried, and the present order's estimate.
         self._tried_with = self._promised = math.inf
@@ -46,7 +46,9 @@ class OrderSearch:
     ) -> Sieve | None:
         """An order in which starting afresh is far less work than going on, after `done` boxes."""
         left = self._estimator.work(current, _ROUGH_SAMPLE, frontier=frontier)
-        untried = self._suggestions if self._judge.best <= _NEW_INCUMBENT * self._tried_with else []
+        untried = []
+        if self._judge.best <= _NEW_INCUMBENT * self._tried_with:
+            untried = [self._space.decision_order, *self._space.other_orders]
         # Samples miss the rare, deep subtrees of all orders alike.
         too_low = 1 if untried else min(max((done + left) / self._promised, 1), _MOST_MISSED)
         if left < too_low * _RESTART + _TRIAL * len(untried):

@@ -84,8 +84,7 @@ class Screen:
 
     def run(self, deadline: float, most_boxes: float = math.inf) -> None:
         """Sweep until done. While that drags on, start afresh whenever a far better order shows."""
-        space = self.model.space
-        orders = OrderSearch(self, [space.decision_order, *space.other_orders])
+        orders = OrderSearch(self, self.model.space)
         patience, begun_at = _PATIENCE, 0
         while not self.finished and self.boxes_bounded < most_boxes and time.monotonic() < deadline:
             self.sweep()

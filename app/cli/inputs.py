@@ -9,7 +9,7 @@ from tilesat.cli import chip_flags
 from tilesat.formats.cells import assignments, parse_value, whole_number
 from tilesat.formats.read import is_onnx, read_records
 from tilesat.models.chip import Chip
-from tilesat.models.errors import InputError, known_name
+from tilesat.models.errors import InputError
 from tilesat.models.problem import Gemm, Problem, problem_from_record
 from tilesat.records import BadRecord, Record
 from tilesat.training import gradients
@@ -91,10 +91,10 @@ def records(arguments: Namespace) -> list[Record | BadRecord]:
     """Every record that the arguments name, in order, each with its chip."""
     chip_for = chip_flags.chooser(arguments)
     if arguments.target:
-        from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN
+        from tilesat.models.conv3d.geometry import target_named
 
         # A misspelt target is one error, not one for each record.
-        known_name(arguments.target, (OPS_NN, ASC_DEVKIT), "target")
+        target_named(arguments.target)
     found = []
     for record in _from_sources(arguments) if arguments.sources else [_from_flags(arguments)]:
         if isinstance(record, Record):

@@ -5,12 +5,17 @@ from enum import StrEnum
 from math import gcd, lcm
 
 from tilesat.models.chip import Chip
+from tilesat.models.errors import known_name
 from tilesat.models.expr import Num, align, cdiv, minimum
 from tilesat.models.problem import Convolution, Slice, dtype_bytes
 from tilesat.models.units import BLOCK_BYTES, block_channels
 
 OPS_NN, ASC_DEVKIT = "ops-nn", "asc-devkit"
 _MOST_POINTWISE_POSITIONS = 65535
+
+
+def target_named(name: str) -> str:
+    return known_name(name, (OPS_NN, ASC_DEVKIT), "target")
 
 
 class Path(StrEnum):

@@ -18,10 +18,9 @@ from tilesat.models.conv3d import (
 )
 from tilesat.models.conv3d.admission import require_runnable
 from tilesat.models.conv3d.counters import counters, macs
-from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN, Geometry, Path
+from tilesat.models.conv3d.geometry import ASC_DEVKIT, OPS_NN, Geometry, Path, target_named
 from tilesat.models.conv3d.rules import POINTWISE_CIN, RULES
 from tilesat.models.conv3d.tiling import Tiling
-from tilesat.models.errors import known_name
 from tilesat.models.kernel import Fields, Kernel, Operator, on_geometry
 from tilesat.models.problem import Convolution
 from tilesat.models.rules import Check
@@ -39,7 +38,7 @@ class Conv3dKernel(Kernel[Tiling[Any]]):
     rules = RULES
 
     def __init__(self, problem: Convolution, chip: Chip, target: str | None = None) -> None:
-        target = known_name(target or OPS_NN, _TARGET_NAMES, "target")
+        target = target_named(target or OPS_NN)
         require_runnable(problem, chip, target)
         super().__init__(problem, chip)
         self.geometry = Geometry(problem, chip, target)
